@@ -1,0 +1,1 @@
+"""What a person or a client touches: the window and the command line."""

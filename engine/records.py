@@ -1,0 +1,97 @@
+"""What the engine reports. Every colour and figure in the app derives from these records."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Literal
+
+from engine.request import Sampling
+
+__all__ = ["Guess", "Kind", "ModelInfo", "Notice", "Round", "Span", "Token"]
+
+FinishReason = Literal["stop", "length", "cancelled"]
+ANCHOR = -1  # the parent of a draft's first guesses: the newest token of the text
+TARGET = "target"  # the source of a token that no drafter guessed
+
+
+class Kind(StrEnum):
+    ACCEPTED = "accepted"  # a guess that the target agreed with
+    REJECTED = "rejected"  # a guess that it refused; never part of the answer
+    CORRECTION = "correction"  # the target's token in place of a refused guess
+    BONUS = "bonus"  # the target's token after a branch was accepted to its end
+    PLAIN = "plain"  # the target's token in a round without guesses
+
+
+@dataclass(frozen=True, slots=True)
+class Guess:
+    """One node of a round's draft tree."""
+
+    token: int
+    text: str
+    parent: int  # an index into the round's guesses, or ANCHOR
+    source: str  # the drafter's name
+    draft_probability: float  # the drafter's confidence in this token, given its parent
+    target_probability: float
+
+
+@dataclass(frozen=True, slots=True)
+class Token:
+    """One token of the reply."""
+
+    id: int
+    kind: Kind
+    source: str  # a drafter's name, or TARGET
+    target_probability: float  # as sampled; under greedy decoding, the plain softmax
+    draft_probability: float | None
+    gap: float  # between the two best scores here; near 0, rounding can flip the choice
+
+
+@dataclass(frozen=True, slots=True)
+class Span:
+    """Whole characters, ready to show. Text held back in one round arrives with a later one."""
+
+    text: str
+    kind: Kind
+    source: str
+    round: int
+    target_probability: float
+    draft_probability: float | None
+    reasoning: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    """One pass of the target. Round 0 ends the prefill and yields the first token alone."""
+
+    request: str  # the same for all rounds of one reply
+    index: int
+    drafter: str  # the drafter that was asked for
+    prompt_tokens: int
+    cached_tokens: int  # how many of the prompt's tokens needed no prefill
+    guesses: tuple[Guess, ...]
+    path: tuple[int, ...]  # the accepted guesses, from the anchor down
+    tokens: tuple[Token, ...]  # what the reply gained, without an end token
+    spans: tuple[Span, ...]  # in reading order, refused guesses where they fell
+    elapsed: float  # wall-clock seconds from the request to the end of this round
+    seconds: float  # wall-clock seconds since the previous round, or since the request
+    draft_seconds: float  # the part of them spent before the target's pass was launched
+    plain_seconds: float  # what a plain step takes on this machine at this context length
+    parked: str | None = None  # why the governor did not speculate, if it chose not to
+    finish_reason: FinishReason | None = None  # set on a reply's last round
+
+
+@dataclass(frozen=True, slots=True)
+class Notice:
+    """Something the user should know that does not stop the reply."""
+
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class ModelInfo:
+    """A loaded model."""
+
+    name: str
+    context_length: int
+    sampling: Sampling  # its defaults: all fields are set but the seed
+    can_think: bool  # whether its template has a thinking switch
+    notices: tuple[Notice, ...]  # limits found at load, such as why it cannot speculate

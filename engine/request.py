@@ -1,0 +1,108 @@
+"""What a caller asks of the engine: plain data, checked when it is made."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Literal, get_args
+
+from models.errors import HunchError
+
+__all__ = ["DRAFTERS", "MAX_BUDGET", "Attachment", "Message", "Request", "Sampling", "Speculation"]
+
+Acceptance = Literal["coupled", "rejection"]
+Role = Literal["system", "user", "assistant"]
+
+MAX_BUDGET = 64
+
+# Every drafter that can be asked for, with the line that describes it in pickers and help.
+DRAFTERS = {
+    "auto": "Whatever is fastest here",
+    "none": "Plain decoding, one token a pass",
+    "ngram": "Continues text that has appeared before",
+    "draft": "A smaller model with the same vocabulary",
+}
+
+
+def check_range(name: str, value: float | None, low: float, high: float = math.inf) -> None:
+    if value is None or (low <= value <= high and abs(value) != math.inf):
+        return
+    allowed = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+    raise HunchError(f"{name} must be {allowed}, not {value}.")
+
+
+@dataclass(frozen=True, slots=True)
+class Sampling:
+    """How tokens are drawn. None takes the model's default from its generation_config.json."""
+
+    temperature: float | None = None
+    top_p: float | None = None
+    top_k: int | None = None
+    min_p: float | None = None
+    repetition_penalty: float | None = None
+    presence_penalty: float | None = None
+    frequency_penalty: float | None = None
+    seed: int | None = None  # None draws a fresh one
+
+    def __post_init__(self) -> None:
+        check_range("temperature", self.temperature, 0, 100)
+        check_range("top-p", self.top_p, 0, 1)
+        check_range("top-k", self.top_k, 0)
+        check_range("min-p", self.min_p, 0, 1)
+        check_range("repetition-penalty", self.repetition_penalty, 0.01, 100)
+        check_range("presence-penalty", self.presence_penalty, -2, 2)
+        check_range("frequency-penalty", self.frequency_penalty, -2, 2)
+        check_range("seed", self.seed, 0, 2**64 - 1)
+
+
+@dataclass(frozen=True, slots=True)
+class Speculation:
+    """Who guesses, how much, and by which rule the guesses are kept."""
+
+    drafter: str = "auto"
+    drafter_model: str | None = None  # a repo id or a folder
+    budget: int | None = None  # at most this many guesses a round; None lets the governor choose
+    acceptance: Acceptance = "coupled"
+
+    def __post_init__(self) -> None:
+        if self.drafter not in DRAFTERS:
+            raise HunchError(f"Unknown drafter {self.drafter!r}; choose {', '.join(DRAFTERS)}.")
+        if self.acceptance not in get_args(Acceptance):
+            raise HunchError(f"Unknown rule {self.acceptance!r}; choose coupled or rejection.")
+        check_range("budget", self.budget, 1, MAX_BUDGET)
+
+
+@dataclass(frozen=True, slots=True)
+class Attachment:
+    name: str
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    role: Role
+    content: str
+    attachments: tuple[Attachment, ...] = ()
+
+    @property
+    def text(self) -> str:
+        """What the model reads: each attachment under its name, then the content."""
+        files = [f"File: {file.name}\n\n{file.text}" for file in self.attachments]
+        return "\n\n".join([*files, self.content] if self.content else files)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """One reply to a conversation. If the last message is the assistant's, it is continued."""
+
+    messages: tuple[Message, ...]
+    sampling: Sampling = field(default_factory=Sampling)
+    speculation: Speculation = field(default_factory=Speculation)
+    max_tokens: int | None = None  # None runs to an end token or the end of the context
+    stop: tuple[str, ...] = ()
+    thinking: bool | None = None  # for templates with such a switch; None keeps their default
+
+    def __post_init__(self) -> None:
+        if not self.messages or not self.messages[-1].text.strip():
+            raise HunchError("The prompt is empty; type a message first.")
+        if "" in self.stop:
+            raise HunchError("A stop text is empty; give it at least one character.")
+        check_range("max-tokens", self.max_tokens, 1)

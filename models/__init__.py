@@ -1,0 +1,1 @@
+"""Where weights come from: finding, downloading and checking checkpoints."""

@@ -1,0 +1,26 @@
+"""Where Hunch keeps what it stores, apart from the Hugging Face cache."""
+
+import os
+from pathlib import Path
+
+from platformdirs import user_data_path
+
+
+def hunch_home() -> Path:
+    """`HUNCH_HOME`, or the system's folder for application data. It may not exist yet."""
+    chosen = os.environ.get("HUNCH_HOME")
+    return Path(chosen).expanduser() if chosen else user_data_path("Hunch", appauthor=False)
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Replace `path` whole or not at all, so that a crash or a full disk keeps the old file."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
