@@ -1,0 +1,103 @@
+"""A model's folder, checked and described without loading its weights or running its code."""
+
+import json
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from models.errors import HunchError
+from models.weights import TensorInfo, missing_shards, read_header, weight_files
+
+__all__ = ["Checkpoint", "TensorInfo", "read_checkpoint"]
+
+CONFIG = "config.json"
+TOKENIZER_CONFIG = "tokenizer_config.json"
+PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoint:
+    name: str  # what the user typed: a repo id or a folder
+    folder: Path
+    config: dict[str, Any]
+    generation_config: dict[str, Any]
+    tensors: dict[str, TensorInfo]
+
+    @property
+    def text_config(self) -> dict[str, Any]:
+        """The language model's settings, which a multimodal checkpoint nests."""
+        nested = self.config.get("text_config")
+        return nested if isinstance(nested, dict) else self.config
+
+    @property
+    def wants_own_code(self) -> bool:
+        """Whether it offers Python of its own. That matters only if nothing built in loads it."""
+        tokenizer_config = read_settings(self.folder / TOKENIZER_CONFIG)
+        return any(part.get("auto_map") for part in (self.config, tokenizer_config))
+
+
+def read_checkpoint(folder: Path, name: str) -> Checkpoint:
+    """Describe the model in `folder`, or say which of its files is wrong."""
+    try:
+        files = file_names(folder)
+        _refuse_missing_shards(folder, name, files)
+        check_layout(name, files)
+        config = read_settings(folder / CONFIG)
+        check_needs_no_code(name, config)
+        tensors: dict[str, TensorInfo] = {}
+        for file in weight_files(files):
+            tensors |= read_header(folder / file)
+        generation_config = read_settings(folder / "generation_config.json")
+    except OSError as error:
+        raise HunchError(
+            f"Cannot read {error.filename or folder}: {error.strerror}; check that it is readable."
+        ) from error
+    return Checkpoint(name, folder, config, generation_config, tensors)
+
+
+def file_names(folder: Path) -> list[str]:
+    """The files in a folder, without links whose target is gone."""
+    return sorted(path.name for path in folder.iterdir() if path.is_file())
+
+
+def read_settings(file: Path) -> dict[str, Any]:
+    """The object in a JSON file; empty if there is no such file."""
+    if not file.is_file():
+        return {}
+    mend = "mend it or download the model again"
+    try:
+        settings = json.loads(file.read_text(encoding="utf-8"))
+    except (ValueError, RecursionError) as error:
+        raise HunchError(f"{file} is not valid JSON ({error}); {mend}.") from error
+    if not isinstance(settings, dict):
+        raise HunchError(f"{file} does not hold a JSON object; {mend}.")
+    return settings
+
+
+def check_layout(name: str, files: Collection[str]) -> None:
+    """Refuse, by the names of its files alone, a folder or repo that cannot be a usable model."""
+    if not weight_files(files):
+        mend = "choose a safetensors or MLX version of the model"
+        if gguf := next((file for file in files if file.endswith(".gguf")), None):
+            raise HunchError(f"{name} has only GGUF weights ({gguf}); {mend}.")
+        if pickle := next((file for file in files if file.endswith(PICKLES)), None):
+            raise HunchError(
+                f"{name} has only pickled weights ({pickle}), which can run code; {mend}."
+            )
+        raise HunchError(f"{name} has no .safetensors weights; {mend}.")
+    if CONFIG not in files:
+        raise HunchError(f"{name} has no {CONFIG}; choose a whole model, or download it again.")
+
+
+def check_needs_no_code(name: str, config: dict[str, Any]) -> None:
+    if (script := config.get("model_file")) is not None:
+        raise HunchError(
+            f"{name} needs to run its own code ({script!r}), which Hunch never does; "
+            "choose a model that mlx-lm supports."
+        )
+
+
+def _refuse_missing_shards(folder: Path, name: str, files: list[str]) -> None:
+    if missing := missing_shards(folder, weight_files(files)):
+        raise HunchError(f"{name} lacks the weights file {missing[0]}; download the model again.")

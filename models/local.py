@@ -1,0 +1,96 @@
+"""The models that are already in the Hugging Face cache. Nothing here touches the network."""
+
+import re
+from pathlib import Path
+
+from models.checkpoint import CONFIG, TOKENIZER_CONFIG, file_names, read_settings
+from models.errors import HunchError
+from models.weights import missing_shards, weight_files
+
+__all__ = ["installed_models", "is_installed"]
+
+REPO_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+TOKENIZER_FILES = {"tokenizer.json", "tokenizer.model", "vocab.json", "tiktoken.model"}
+TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json")
+GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
+
+
+def installed_models() -> list[str]:
+    """The repo ids of the chat models that are complete in the cache, in alphabetical order."""
+    names = (
+        folder.name.removeprefix("models--").replace("--", "/")
+        for folder in _cache_root().glob("models--*")
+    )
+    found = [name for name in names if (folder := cached_folder(name)) and _can_chat(folder)]
+    return sorted(found, key=str.casefold)
+
+
+def is_installed(name: str) -> bool:
+    """Whether a folder or a repo id can be loaded without a download."""
+    return (named_folder(name) or cached_folder(name)) is not None
+
+
+def named_folder(name: str) -> Path | None:
+    """The folder that `name` is the path of, if there is one."""
+    try:
+        path = Path(name).expanduser()
+        return path.resolve() if name and path.is_dir() else None
+    except (OSError, RuntimeError, ValueError):  # too long, an unknown ~user, a null byte
+        return None
+
+
+def is_repo_id(name: str) -> bool:
+    return REPO_ID.fullmatch(name) is not None and "--" not in name and ".." not in name
+
+
+def repo_cache(repo: str) -> Path:
+    """The cache's folder for a repo, with its `refs` and `snapshots`."""
+    return _cache_root() / f"models--{repo.replace('/', '--')}"
+
+
+def cached_folder(repo: str) -> Path | None:
+    """The snapshot of a repo's main branch, if all that loading needs is in it."""
+    if not is_repo_id(repo):
+        return None
+    try:
+        commit = (repo_cache(repo) / "refs" / "main").read_text().strip()
+        folder = repo_cache(repo) / "snapshots" / commit
+        files = file_names(folder)
+    except (OSError, ValueError):
+        return None
+    weights = weight_files(files)
+    if CONFIG not in files or not weights or missing_shards(folder, weights):
+        return None
+    # A drafter's head has no tokenizer, but another program may also have skipped it.
+    if TOKENIZER_FILES.isdisjoint(files) and _lists_a_tokenizer(repo):
+        return None
+    return folder
+
+
+def _cache_root() -> Path:
+    from huggingface_hub import constants
+
+    return Path(constants.HF_HUB_CACHE)
+
+
+def _lists_a_tokenizer(repo: str) -> bool:
+    from huggingface_hub import get_cached_repo_tree
+    from huggingface_hub.errors import CachedRepoTreeNotFoundError, HFValidationError
+
+    try:
+        return any(file.path in TOKENIZER_FILES for file in get_cached_repo_tree(repo))
+    except (CachedRepoTreeNotFoundError, HFValidationError):
+        return False
+
+
+def _can_chat(folder: Path) -> bool:
+    try:
+        config = read_settings(folder / CONFIG)
+        template = read_settings(folder / TOKENIZER_CONFIG).get("chat_template")
+    except (HunchError, OSError):
+        return False
+    architectures = config.get("architectures")
+    # Embedders, rerankers and drafter heads often inherit their base model's template.
+    generates = not architectures or any(str(name).endswith(GENERATORS) for name in architectures)
+    has_template = bool(template) or any((folder / file).is_file() for file in TEMPLATE_FILES)
+    return generates and has_template and config.get("model_file") is None

@@ -1,0 +1,98 @@
+"""Which files hold a checkpoint's weights, and what their safetensors headers say."""
+
+import json
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from models.errors import HunchError
+
+__all__ = ["TensorInfo", "missing_shards", "read_header", "weight_files"]
+
+INDEX = "model.safetensors.index.json"
+LENGTH_BYTES = 8  # a safetensors file opens with the length of its JSON header
+MAX_HEADER_BYTES = 100_000_000  # the format's own limit
+MEND = "delete it and download the model again"
+
+SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d+)-of-(?P<count>\d{1,5})\.safetensors")
+OTHER_PRECISION = re.compile(r"\.(fp16|bf16|fp32)[.-]")
+
+
+@dataclass(frozen=True, slots=True)
+class TensorInfo:
+    file: Path
+    shape: tuple[int, ...]
+    dtype: str  # as safetensors spells it: "BF16", "F32", "U32"
+
+
+def weight_files(names: Iterable[str]) -> list[str]:
+    """Those of a repo's or a folder's files that hold its weights, without second copies."""
+    found = sorted(
+        name
+        for name in names
+        if name.endswith(".safetensors") and "/" not in name and not name.startswith(".")
+    )
+    found = [name for name in found if not OTHER_PRECISION.search(name)] or found
+    if any(name.startswith("model") for name in found):
+        return [name for name in found if name.startswith(("model", "mtp"))]
+    return found
+
+
+def missing_shards(folder: Path, present: list[str]) -> list[str]:
+    """The files that the index, or the numbering of those present, calls for in vain."""
+    expected = _indexed_shards(folder)
+    # Converters often leave the source's index beside weights that they split anew.
+    if expected.isdisjoint(present) and any(name.startswith("model") for name in present):
+        expected = set()
+    for shard in filter(None, map(SHARD.fullmatch, present)):
+        stem, count, width = shard["stem"], shard["count"], len(shard["number"])
+        expected |= {f"{stem}-{n:0{width}}-of-{count}.safetensors" for n in range(1, int(count))}
+        if not any(name.startswith(f"{stem}-{0:0{width}}-") for name in present):  # counts from 1
+            expected.add(f"{stem}-{int(count):0{width}}-of-{count}.safetensors")
+    return sorted(name for name in expected if not (folder / name).is_file())
+
+
+def _indexed_shards(folder: Path) -> set[str]:
+    try:
+        return set(weight_files(json.loads((folder / INDEX).read_bytes())["weight_map"].values()))
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
+        return set()  # loading needs no index, so a bad one is no reason to refuse
+
+
+def read_header(file: Path) -> dict[str, TensorInfo]:
+    """The tensors of one file, once it is known to hold all their bytes."""
+    size = file.stat().st_size
+    with file.open("rb") as stream:
+        opening = stream.read(LENGTH_BYTES)
+        if opening == b"version ":
+            raise HunchError(f"{file} is only a Git LFS pointer; run `git lfs pull` in its folder.")
+        length = int.from_bytes(opening, "little")
+        if length > MAX_HEADER_BYTES:
+            raise _corrupt(file)
+        if size < LENGTH_BYTES + length:
+            raise HunchError(f"{file} is cut off after {size:,} bytes; {MEND}.")
+        header = stream.read(length)
+    try:
+        tensors, data_bytes = _parse_header(file, header)
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError) as error:
+        raise _corrupt(file) from error
+    whole = LENGTH_BYTES + length + data_bytes
+    if size < whole:
+        raise HunchError(f"{file} is cut off: it has {size:,} of {whole:,} bytes; {MEND}.")
+    if size > whole:
+        raise _corrupt(file)
+    return tensors
+
+
+def _parse_header(file: Path, header: bytes) -> tuple[dict[str, TensorInfo], int]:
+    entries = {name: entry for name, entry in json.loads(header).items() if name != "__metadata__"}
+    tensors = {
+        name: TensorInfo(file, tuple(map(int, entry["shape"])), str(entry["dtype"]))
+        for name, entry in entries.items()
+    }
+    return tensors, max((int(entry["data_offsets"][1]) for entry in entries.values()), default=0)
+
+
+def _corrupt(file: Path) -> HunchError:
+    return HunchError(f"{file} is corrupt, or is not a safetensors file; {MEND}.")
