@@ -3,11 +3,10 @@
 import errno
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import partial
+from contextlib import AbstractContextManager, contextmanager
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import httpx2
 from huggingface_hub import HfApi, RepoFile, errors, hf_hub_download
@@ -53,8 +52,8 @@ def download_model(repo: str, on_progress: OnProgress) -> Path:
         report(done)
         for file in sizes:
             if file in absent:
-                bar = partial(_ByteCounter, report, done, sizes[file])
-                hf_hub_download(repo, file, revision=commit, tqdm_class=cast(Any, bar))
+                bar = _byte_counter(report, done, sizes[file])
+                hf_hub_download(repo, file, revision=commit, tqdm_class=bar)
                 done += sizes[file]
                 report(done)
             if file == CONFIG:
@@ -95,27 +94,25 @@ def _check_room(repo: str, needed: int) -> None:
         )
 
 
-class _ByteCounter:
-    """Stands in for one file's tqdm bar, and reports its bytes as part of the whole download."""
+def _byte_counter(report: Callable[[int], None], before: int, size: int) -> type[Any]:
+    """A stand-in for one file's tqdm bar, which reports its bytes as part of the whole."""
 
-    def __init__(
-        self, report: Callable[[int], None], before: int, size: int, initial: int = 0, **_: object
-    ) -> None:
-        self._report, self._before = report, before
-        self.total, self.n = size, initial
+    class ByteCounter(AbstractContextManager["ByteCounter"]):
+        def __init__(self, initial: int = 0, **_: object) -> None:
+            self.total, self.n = size, initial
 
-    def update(self, count: int = 1) -> None:
-        self.n += count
-        self._report(self._before + min(self.n, self.total))
+        def update(self, count: int = 1) -> None:
+            self.n += count
+            report(before + min(self.n, size))
 
-    def __enter__(self) -> "_ByteCounter":
-        return self
+        def ignore(self, *_: object, **__: object) -> None:
+            """The rest of the bar's interface."""
 
-    def _ignore(self, *_: object, **__: object) -> None:
-        """The rest of tqdm's interface, and the Hub's second count of compressed bytes."""
+        __exit__ = close = refresh = set_postfix_str = ignore
+        # Given a class without these, Xet makes a second bar, and every byte would count twice.
+        update_transfer = set_transfer_postfix_str = ignore
 
-    __exit__ = close = refresh = set_postfix_str = _ignore
-    update_transfer = set_transfer_postfix_str = _ignore
+    return ByteCounter
 
 
 @contextmanager

@@ -1,0 +1,142 @@
+"""`hunch chat`: a conversation in the terminal, with its tokens coloured."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from app.attachments import read_attachment
+from app.cli.chat_input import Reader, line_editor, read_piped_line
+from app.cli.options import Options, add_shared_options, read_options
+from app.cli.reply_view import write_legend
+from app.cli.runner import Runner
+from app.cli.terminal import report_error
+from engine.request import Message, Speculation
+from models.errors import HunchError
+
+SUMMARY = "Chat in the terminal, with kept and rejected guesses coloured."
+
+HELP = """\
+/new           start a new conversation
+/retry         answer the last message again
+/attach FILE   add a text file to the next message
+/drafter NAME  switch drafter; `none` turns speculation off
+/rejected      hide or show rejected guesses
+/quit          leave, as does Ctrl-D
+Ctrl-C stops a reply. Esc, then Enter, starts a new line."""
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options]"
+    add_shared_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    options = read_options(arguments)
+    chat = Chat(Runner(options), options)
+    with suppress(EOFError):
+        if sys.stdin is not None and sys.stdin.isatty():
+            chat.converse(line_editor())
+        else:
+            chat.follow_script()
+    return 0
+
+
+class Chat:
+    """A conversation that changes only when a reply has come, so an error loses nothing."""
+
+    def __init__(self, runner: Runner, options: Options) -> None:
+        self._runner, self._options = runner, options
+        self._messages: list[Message] = []
+        self._attachments = options.attachments
+        self._show_rejected = True
+        self._commands: dict[str, Callable[[], None]] = {
+            "/new": self._start_over,
+            "/retry": self._retry,
+            "/rejected": self._toggle_rejected,
+            "/help": lambda: self._say(HELP),
+            "/quit": self._quit,
+        }
+
+    def converse(self, read: Reader) -> None:
+        """Talk with a person, who gets back on the line any text that went unanswered."""
+        aside = self._runner.aside
+        aside.line(self._runner.model, "bold")
+        write_legend(aside)
+        self._say("Ctrl-C stops a reply, Ctrl-D leaves, /help lists commands.")
+        unanswered = ""
+        while True:
+            aside.line()
+            try:
+                text = read(unanswered)
+            except KeyboardInterrupt:
+                unanswered = ""
+                self._say("Ctrl-D leaves.")
+                continue
+            try:
+                unanswered = "" if self._handle(text) else text
+            except HunchError as error:
+                report_error(error)
+                unanswered = text
+
+    def follow_script(self) -> None:
+        """Take a message a line. A mistake ends it, since later lines build on earlier ones."""
+        while self._handle(read_piped_line()):
+            pass
+        raise KeyboardInterrupt
+
+    def _handle(self, text: str) -> bool:
+        """Whether `text` was dealt with. What is not a command, such as a path, is a message."""
+        word, _, rest = text.strip().partition(" ")
+        if word in self._commands and not rest:
+            self._commands[word]()
+        elif word == "/attach":
+            self._attach(rest.strip())
+        elif word == "/drafter":
+            self._switch_drafter(rest.strip())
+        elif self._answer([*self._messages, Message("user", text, self._attachments)]):
+            self._attachments = ()
+        else:
+            return False
+        return True
+
+    def _answer(self, conversation: list[Message]) -> bool:
+        request = self._options.request(conversation)
+        summary = self._runner.reply(request, show_rejected=self._show_rejected)
+        if summary is not None:
+            self._messages = [*conversation, Message("assistant", summary.text)]
+        return summary is not None
+
+    def _retry(self) -> None:
+        if not self._messages:
+            raise HunchError("There is nothing to answer again; send a message first.")
+        self._answer(self._messages[:-1])
+
+    def _start_over(self) -> None:
+        self._messages, self._attachments = [], ()
+        self._say("New conversation.")
+
+    def _attach(self, name: str) -> None:
+        if not name:
+            raise HunchError("/attach needs a file, as in /attach notes.txt.")
+        path = Path.home() / name[2:] if name.startswith("~/") else Path(name)
+        self._attachments += (read_attachment(path),)
+        self._say(f"{path.name} goes with the next message.")
+
+    def _switch_drafter(self, name: str) -> None:
+        speculation = replace(self._options.speculation or Speculation(), drafter=name)
+        self._runner.prepare(speculation)
+        self._options = replace(self._options, speculation=speculation)
+        self._say(f"Drafter: {name}.")
+
+    def _toggle_rejected(self) -> None:
+        self._show_rejected = not self._show_rejected
+        self._say(f"Rejected guesses are {'shown' if self._show_rejected else 'hidden'}.")
+
+    def _quit(self) -> None:
+        raise EOFError
+
+    def _say(self, text: str) -> None:
+        self._runner.aside.line(text, "dim")

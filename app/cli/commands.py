@@ -1,0 +1,66 @@
+"""Choosing a sub-command, and turning its end into an exit status."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import NoReturn, Protocol
+
+from app.cli import chat, generate, window
+from app.cli.terminal import BROKEN_PIPE, INTERRUPTED, MISTAKE, report_error
+from models.errors import HunchError
+
+
+class Command(Protocol):
+    """What the module of a sub-command defines."""
+
+    SUMMARY: str
+
+    def add_arguments(self, parser: ArgumentParser) -> None: ...
+    def run(self, arguments: Namespace) -> int: ...
+
+
+COMMANDS: dict[str, Command] = {"chat": chat, "generate": generate}
+
+
+class _Parser(ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise HunchError(f"{message[0].upper()}{message[1:]}; see `{self.prog} --help`.")
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    try:
+        command, arguments = _parse(sys.argv[1:] if argv is None else argv)
+        return command.run(arguments)
+    except HunchError as error:
+        report_error(error)
+        return MISTAKE
+    except KeyboardInterrupt:
+        return INTERRUPTED
+    except BrokenPipeError:
+        # The reader has left, as `head` does. Python's flush at exit must not fail again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+
+
+def _parse(argv: Sequence[str]) -> tuple[Command, Namespace]:
+    # No abbreviations: a new option would change what an old script's `--t` means.
+    parser = _Parser(prog="hunch", description=window.SUMMARY, allow_abbrev=False)
+    parser.usage = "hunch [COMMAND] [options]"
+    parser.add_argument("--version", action="version", version=f"hunch {version('hunch')}")
+    choices = parser.add_subparsers(
+        dest="command", metavar="COMMAND", title="commands", prog="hunch"
+    )
+    window.add_arguments(parser)
+    for name, command in COMMANDS.items():
+        summary = command.SUMMARY
+        command.add_arguments(
+            choices.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        )
+    arguments = parser.parse_args(argv)
+    if arguments.command is None:
+        return window, arguments
+    if argv[0] != arguments.command:  # argparse would drop the options before it in silence
+        raise HunchError(f"Put the command before its options: hunch {arguments.command} ...")
+    return COMMANDS[arguments.command], arguments

@@ -1,0 +1,114 @@
+"""The options that every command with a model shares."""
+
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any, get_args
+
+from app.attachments import read_attachment
+from engine.request import (
+    DRAFTERS,
+    MAX_BUDGET,
+    Acceptance,
+    Attachment,
+    Message,
+    Request,
+    Sampling,
+    Speculation,
+)
+from models.defaults import default_model
+from models.text_files import decode_text
+
+SAMPLING_OPTIONS = (
+    ("--temperature", float, "0 always takes the likeliest token"),
+    ("--top-p", float, "keep the likeliest tokens that add up to this probability"),
+    ("--top-k", int, "keep this many tokens; 0 keeps all"),
+    ("--min-p", float, "drop tokens below this share of the likeliest one's probability"),
+    ("--repetition-penalty", float, "above 1 discourages tokens already seen"),
+    ("--presence-penalty", float, "subtracted once from the score of a token already used"),
+    ("--frequency-penalty", float, "subtracted for each time that a token was used"),
+    ("--seed", int, "makes a sampled reply repeatable"),
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """The shared options, checked. None means that the user did not say."""
+
+    model: str | None
+    kv_bits: int | None
+    sampling: Sampling
+    speculation: Speculation | None
+    system: str | None
+    max_tokens: int | None
+    stop: tuple[str, ...]
+    attachments: tuple[Attachment, ...]
+    json: bool
+
+    def request(self, conversation: Sequence[Message]) -> Request:
+        opening = () if self.system is None else (Message("system", self.system),)
+        return Request(
+            messages=(*opening, *conversation),
+            sampling=self.sampling,
+            speculation=self.speculation or Speculation(),
+            max_tokens=self.max_tokens,
+            stop=self.stop,
+        )
+
+
+def add_shared_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("model").add_argument
+    add("--model", metavar="REPO_OR_FOLDER", help=f"default: {default_model()}")
+    add("--kv-bits", type=int, metavar="N", help="quantize the attention cache to N bits")
+
+    add = parser.add_argument_group("speculation").add_argument
+    drafters = ". ".join(f"{name}: {line}" for name, line in DRAFTERS.items())
+    add("--drafter", choices=DRAFTERS, metavar="NAME", help=f"{drafters}. Default: auto")
+    add("--drafter-model", metavar="REPO_OR_FOLDER", help="the drafter's weights")
+    add("--budget", type=int, metavar="N", help=f"at most N guesses a round (1 to {MAX_BUDGET})")
+    add("--acceptance", choices=get_args(Acceptance), help="both are exact; default: coupled")
+
+    add = parser.add_argument_group("sampling (defaults come from the model)").add_argument
+    for flag, kind, line in SAMPLING_OPTIONS:
+        add(flag, type=kind, metavar="N" if kind is int else "X", help=line)
+
+    add = parser.add_argument_group("prompt and reply").add_argument
+    add("--system", type=typed_text, metavar="TEXT", help="a system prompt")
+    add("--attach", action="append", type=Path, metavar="FILE", help="a text file; repeatable")
+    add("--max-tokens", type=int, metavar="N", help="end a reply after N tokens")
+    add("--stop", action="append", type=typed_text, metavar="TEXT", help="end here; repeatable")
+    add("--json", action="store_true", help="print each reply as one JSON object")
+
+
+def read_options(arguments: Namespace) -> Options:
+    """Refuses a bad value or attachment now, before a model takes its time to load."""
+    speculation = _given(arguments, Speculation)
+    options = Options(
+        model=arguments.model,
+        kv_bits=arguments.kv_bits,
+        sampling=Sampling(**_given(arguments, Sampling)),
+        speculation=Speculation(**speculation) if speculation else None,
+        system=arguments.system,
+        max_tokens=arguments.max_tokens,
+        stop=tuple(arguments.stop or ()),
+        attachments=tuple(read_attachment(path) for path in arguments.attach or ()),
+        json=arguments.json,
+    )
+    options.request([Message("user", "Any prompt")])  # a request checks the other values
+    return options
+
+
+def typed_text(argument: str) -> str:
+    """An argument as text that a tokenizer takes, even if the shell's bytes were not UTF-8."""
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        return decode_text(os.fsencode(argument), "An argument")
+    return argument
+
+
+def _given(arguments: Namespace, record: type[Sampling | Speculation]) -> dict[str, Any]:
+    values = {field.name: getattr(arguments, field.name, None) for field in fields(record)}
+    return {name: value for name, value in values.items() if value is not None}

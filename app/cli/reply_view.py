@@ -1,0 +1,71 @@
+"""A reply as the terminal shows it: five kinds of token, then its figures."""
+
+from collections.abc import Iterable, Sequence
+
+from app.cli.terminal import Terminal
+from engine.records import Kind, Round, Span
+from engine.summary import summarise
+
+# Each kind differs in more than colour. Apple's Terminal cannot strike through, hence brackets.
+STYLES = {
+    Kind.ACCEPTED: "green underline",
+    Kind.REJECTED: "red dim strike",
+    Kind.CORRECTION: "yellow bold",
+    Kind.BONUS: "cyan italic",
+    Kind.PLAIN: "none",
+}
+
+
+class ReplyView:
+    """Streams one reply. A pipe gets the answer alone; reasoning goes to `aside`."""
+
+    def __init__(self, out: Terminal, aside: Terminal, *, show_rejected: bool) -> None:
+        self._out, self._aside = out, aside
+        self._show_rejected = show_rejected and out.is_terminal
+        self._open_line: Terminal | None = None
+
+    def add(self, spans: Iterable[Span]) -> None:
+        for span in spans:
+            if span.text and (span.kind != Kind.REJECTED or self._show_rejected):
+                self._write(span)
+
+    def end_line(self) -> None:
+        if self._open_line is not None:
+            self._open_line.line()
+            self._open_line = None
+
+    def _write(self, span: Span) -> None:
+        terminal = self._aside if span.reasoning else self._out
+        if terminal is not self._open_line:
+            self.end_line()
+        text = _marked(span.text, span.kind)
+        terminal.write(text, "dim" if span.reasoning else STYLES[span.kind])
+        self._open_line = None if text.endswith("\n") else terminal
+
+
+def write_legend(terminal: Terminal) -> None:
+    for kind, style in STYLES.items():
+        terminal.write(_marked(kind.value, kind), style)
+        terminal.write("  ")
+    terminal.line()
+
+
+def figures(rounds: Sequence[Round]) -> str:
+    """One line on a finished reply. Its speedup is wall-clock time, so it can be below 1."""
+    summary = summarise(rounds)
+    count = len(summary.token_ids)
+    parts = [f"{count:,} token{'' if count == 1 else 's'}"]
+    if summary.tokens_per_second:
+        parts.append(f"{summary.tokens_per_second:.1f} tok/s")
+    if summary.drafted and summary.decode_seconds:
+        plain_seconds = sum(len(round_.tokens) * round_.plain_seconds for round_ in rounds[1:])
+        parts.append(f"{plain_seconds / summary.decode_seconds:.2f}× plain")
+        parts.append(f"{summary.accepted:,} of {summary.drafted:,} guesses kept")
+    parts.append(f"first token {summary.first_token_seconds:.2f} s")
+    if summary.finish_reason != "stop":
+        parts.append("stopped" if summary.finish_reason == "cancelled" else "length limit reached")
+    return " · ".join(parts)
+
+
+def _marked(text: str, kind: Kind) -> str:
+    return "[" + text.replace("\n", "↵") + "]" if kind == Kind.REJECTED else text

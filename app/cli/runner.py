@@ -1,0 +1,98 @@
+"""The engine in this process's main thread, with the terminal as its only listener."""
+
+import json
+import signal
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+
+from app.cli.options import Options
+from app.cli.progress import ProgressLine
+from app.cli.reply_view import ReplyView, figures
+from app.cli.terminal import Terminal
+from engine.records import Notice, Round
+from engine.request import Request, Speculation
+from engine.summary import Summary, summarise
+from models.defaults import default_model
+from models.locate import locate
+from models.progress import Progress
+
+
+class Runner:
+    """Loads the model that the options name, and prints its replies."""
+
+    def __init__(self, options: Options) -> None:
+        self.out, self.aside = Terminal(), Terminal(stderr=True)
+        self.model = default_model() if options.model is None else options.model
+        self._json = options.json
+        self._progress = ProgressLine(self.aside)
+        try:
+            locate(self.model, self._progress)  # a wrong name need not wait for MLX's import
+            self._progress(Progress("load", self.model))
+            from engine.engine import Engine
+
+            self._engine = Engine(self.model, kv_bits=options.kv_bits, on_progress=self._progress)
+        finally:
+            self._progress.clear()
+        self.prepare(options.speculation or Speculation())
+        self._tell(self._engine.info.notices)
+
+    def prepare(self, speculation: Speculation) -> None:
+        try:
+            notices = self._engine.prepare(speculation)
+        finally:
+            self._progress.clear()
+        self._tell(notices)
+
+    def reply(self, request: Request, *, show_rejected: bool = False) -> Summary | None:
+        """Print a reply as it comes. None if Ctrl-C came before its first token."""
+        view = ReplyView(self.out, self.aside, show_rejected=show_rejected)
+        try:
+            rounds = self._stream(request, view)
+        finally:
+            self._progress.clear()
+            view.end_line()
+        if not rounds:
+            return None
+        summary = summarise(rounds)
+        if self._json:
+            self.out.line(json.dumps(asdict(summary)))
+        elif self.aside.is_terminal:
+            self.aside.line(figures(rounds), "dim")
+        return summary
+
+    def _stream(self, request: Request, view: ReplyView) -> list[Round]:
+        rounds = []
+        with _catching_ctrl_c() as cancelled:
+            for event in self._engine.generate(request, cancelled):
+                self._progress.clear()
+                if isinstance(event, Round):
+                    rounds.append(event)
+                    view.add(() if self._json else event.spans)
+                    continue
+                if self.out.is_terminal:  # a piped answer must not gain a line break
+                    view.end_line()
+                self._tell([event])
+        return rounds
+
+    def _tell(self, notices: Iterable[Notice]) -> None:
+        for notice in notices:
+            self.aside.line(f"Note: {notice.text}", "yellow")
+
+
+@contextmanager
+def _catching_ctrl_c() -> Iterator[Callable[[], bool]]:
+    """Ctrl-C asks the engine to stop between rounds, which keeps its caches. A second quits."""
+    pressed = False
+
+    def on_press(*_: object) -> None:
+        nonlocal pressed
+        if pressed:
+            raise KeyboardInterrupt
+        pressed = True
+
+    previous = signal.signal(signal.SIGINT, on_press)
+    try:
+        yield lambda: pressed
+    finally:
+        signal.signal(signal.SIGINT, previous)

@@ -1,0 +1,50 @@
+"""`hunch` alone: the window, or the terminal chat where there is no display."""
+
+import os
+import sys
+from argparse import ArgumentParser, Namespace
+
+from app.cli import chat
+from app.cli.options import add_shared_options, read_options
+from models.errors import HunchError
+
+SUMMARY = (
+    "Chat with a local model that answers sooner by checking guesses. "
+    "With no command, opens the window, or the terminal chat where there is no display."
+)
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add_shared_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    if not has_display():
+        return chat.run(arguments)
+    if arguments.json or arguments.attach:
+        raise HunchError("The window takes neither --json nor --attach; use `hunch chat`.")
+    options = read_options(arguments)
+    try:
+        from app.window.launch import run_window
+    except ImportError as error:  # Qt's system libraries are not part of its wheel
+        raise HunchError(
+            f"The window cannot start ({error}); install what is missing, or use `hunch chat`."
+        ) from error
+
+    return run_window(
+        model=options.model,
+        kv_bits=options.kv_bits,
+        sampling=options.sampling,
+        speculation=options.speculation,
+        system=options.system,
+        max_tokens=options.max_tokens,
+        stop=options.stop,
+    )
+
+
+def has_display() -> bool:
+    if os.environ.get("QT_QPA_PLATFORM"):
+        return True
+    if sys.platform == "darwin":
+        return "SSH_CONNECTION" not in os.environ
+    return bool(os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"))
