@@ -13,7 +13,6 @@ __all__ = ["TensorInfo", "missing_shards", "read_header", "weight_files"]
 INDEX = "model.safetensors.index.json"
 LENGTH_BYTES = 8  # a safetensors file opens with the length of its JSON header
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit
-MEND = "delete it and download the model again"
 
 SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d+)-of-(?P<count>\d{1,5})\.safetensors")
 OTHER_PRECISION = re.compile(r"\.(fp16|bf16|fp32)[.-]")
@@ -71,7 +70,7 @@ def read_header(file: Path) -> dict[str, TensorInfo]:
         if length > MAX_HEADER_BYTES:
             raise _corrupt(file)
         if size < LENGTH_BYTES + length:
-            raise HunchError(f"{file} is cut off after {size:,} bytes; {MEND}.")
+            raise HunchError(f"{file} is cut off after {size:,} bytes; {_mend(file)}.")
         header = stream.read(length)
     try:
         tensors, data_bytes = _parse_header(file, header)
@@ -79,7 +78,7 @@ def read_header(file: Path) -> dict[str, TensorInfo]:
         raise _corrupt(file) from error
     whole = LENGTH_BYTES + length + data_bytes
     if size < whole:
-        raise HunchError(f"{file} is cut off: it has {size:,} of {whole:,} bytes; {MEND}.")
+        raise HunchError(f"{file} is cut off: it has {size:,} of {whole:,} bytes; {_mend(file)}.")
     if size > whole:
         raise _corrupt(file)
     return tensors
@@ -94,5 +93,10 @@ def _parse_header(file: Path, header: bytes) -> tuple[dict[str, TensorInfo], int
     return tensors, max((int(entry["data_offsets"][1]) for entry in entries.values()), default=0)
 
 
+def _mend(file: Path) -> str:
+    # In the cache the file is a link, and a download would only link the bad bytes again.
+    return f"delete {file.resolve() if file.is_symlink() else 'it'} and download the model again"
+
+
 def _corrupt(file: Path) -> HunchError:
-    return HunchError(f"{file} is corrupt, or is not a safetensors file; {MEND}.")
+    return HunchError(f"{file} is corrupt, or is not a safetensors file; {_mend(file)}.")

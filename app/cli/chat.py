@@ -63,12 +63,12 @@ class Chat:
     def converse(self, read: Reader) -> None:
         """Talk with a person, who gets back on the line any text that went unanswered."""
         aside = self._runner.aside
-        aside.line(self._runner.model, "bold")
+        aside.write_line(self._runner.model, "bold")
         write_legend(aside)
         self._say("Ctrl-C stops a reply, Ctrl-D leaves, /help lists commands.")
         unanswered = ""
         while True:
-            aside.line()
+            aside.write_line()
             try:
                 text = read(unanswered)
             except KeyboardInterrupt:
@@ -139,4 +139,4 @@ class Chat:
         raise EOFError
 
     def _say(self, text: str) -> None:
-        self._runner.aside.line(text, "dim")
+        self._runner.aside.write_line(text, "dim")

@@ -31,7 +31,7 @@ class ProgressLine:
             step = (label, 10 * progress.done // max(progress.total, 1))
             if step != self._logged:
                 self._logged = step
-                self._terminal.line(f"{label}: {_amount(progress)}")
+                self._terminal.write_line(f"{label}: {_amount(progress)}")
 
     def clear(self) -> None:
         if self._bars is not None:

@@ -31,7 +31,7 @@ class ReplyView:
 
     def end_line(self) -> None:
         if self._open_line is not None:
-            self._open_line.line()
+            self._open_line.write_line()
             self._open_line = None
 
     def _write(self, span: Span) -> None:
@@ -47,7 +47,7 @@ def write_legend(terminal: Terminal) -> None:
     for kind, style in STYLES.items():
         terminal.write(_marked(kind.value, kind), style)
         terminal.write("  ")
-    terminal.line()
+    terminal.write_line()
 
 
 def figures(rounds: Sequence[Round]) -> str:

@@ -56,9 +56,9 @@ class Runner:
             return None
         summary = summarise(rounds)
         if self._json:
-            self.out.line(json.dumps(asdict(summary)))
+            self.out.write_line(json.dumps(asdict(summary)))
         elif self.aside.is_terminal:
-            self.aside.line(figures(rounds), "dim")
+            self.aside.write_line(figures(rounds), "dim")
         return summary
 
     def _stream(self, request: Request, view: ReplyView) -> list[Round]:
@@ -77,7 +77,7 @@ class Runner:
 
     def _tell(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
-            self.aside.line(f"Note: {notice.text}", "yellow")
+            self.aside.write_line(f"Note: {notice.text}", "yellow")
 
 
 @contextmanager

@@ -29,7 +29,7 @@ class Terminal(Console):
         text = inert(text).encode(self.encoding, errors="replace").decode(self.encoding)
         self.print(Segments([Segment(text, Style.parse(style))]), end="", crop=False)
 
-    def line(self, text: str = "", style: str = "none") -> None:
+    def write_line(self, text: str = "", style: str = "none") -> None:
         self.write(text, style)
         self.write("\n")
 
@@ -45,4 +45,4 @@ def inert(text: str) -> str:
 def report_error(error: HunchError) -> None:
     terminal = Terminal(file=sys.stderr)
     terminal.write("hunch: ", "bold red")
-    terminal.line(" ".join(str(error).splitlines()))
+    terminal.write_line(" ".join(str(error).splitlines()))

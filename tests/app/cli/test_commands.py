@@ -1,0 +1,67 @@
+import shlex
+import subprocess
+import sys
+
+import pytest
+
+from engine.request import Sampling, Speculation
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("frobnicate", "invalid choice"),
+        ("generate", "PROMPT"),
+        ("generate ' '", "prompt is empty"),
+        ("generate -", "prompt is empty"),
+        ("generate hi --temp 1", "--temp"),
+        ("generate hi --temperature warm", "--temperature"),
+        ("generate hi --temperature nan", "temperature must be"),
+        ("generate hi --top-p 1.5", "top-p must be between 0 and 1"),
+        ("generate hi --budget 0", "budget must be"),
+        ("generate hi --drafter oracle", "ngram"),
+        ("generate hi --attach gone.txt", "gone.txt"),
+        ("generate hi --attach 'a\n\x1b[2Jb'", "a ␛[2Jb"),
+        ("generate hi --model ./gone", "./gone"),
+        ("generate hi --model ''", "no model"),
+        ("chat --max-tokens 0", "max-tokens must be"),
+        ("chat --stop ''", "stop text is empty"),
+        ("--seed -1", "seed must be"),
+        ("--seed 1 generate hi", "command before its options"),
+    ],
+)
+def test_a_mistake_is_one_line_and_status_2(hunch, line, cause):
+    result = hunch(*shlex.split(line))
+    assert (result.status, result.out) == (2, "")
+    assert result.err.count("\n") == 1
+    assert cause in result.err
+
+
+def test_a_mistake_waits_for_neither_mlx_nor_qt():
+    command = [sys.executable, "-X", "importtime", "-m", "app.cli", "generate", "x", "--model=./x"]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == 2
+    assert "app.cli.generate" in result.stderr
+    assert "mlx" not in result.stderr
+    assert "PySide6" not in result.stderr
+
+
+@pytest.fixture
+def windows(hunch, monkeypatch):
+    opened = []
+    monkeypatch.setenv("QT_QPA_PLATFORM", "offscreen")
+    monkeypatch.setattr("app.window.launch.run_window", lambda **given: opened.append(given) or 0)
+    return opened
+
+
+def test_the_window_is_told_only_what_the_user_gave(hunch, windows):
+    assert hunch("--top-k", 5, "--stop", "a", "--stop", "b").status == 0
+    assert hunch("--model", "acme/chat", "--budget", 3).status == 0
+    unsaid = dict.fromkeys(["model", "kv_bits", "speculation", "system", "max_tokens"])
+    assert windows[0] == unsaid | {"sampling": Sampling(top_k=5), "stop": ("a", "b")}
+    assert (windows[1]["model"], windows[1]["speculation"]) == ("acme/chat", Speculation(budget=3))
+
+
+def test_the_window_refuses_options_that_it_would_drop(hunch, windows):
+    assert hunch("--json").status == 2
+    assert windows == []
