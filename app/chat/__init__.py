@@ -1,0 +1,1 @@
+"""The chat page: the conversation, its transcript and its composer."""

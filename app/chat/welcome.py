@@ -1,0 +1,68 @@
+"""What an empty chat shows: a model on its way, why there is none, or something to try."""
+
+from functools import partial
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QWidget
+
+from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.status import ProgressView, short_name
+from app.widgets.theme import app_icon
+from app.worker.session import Session
+
+PITCH = (
+    "A drafter guesses ahead, and the model checks all its guesses in one pass. "
+    "The colours show which were kept."
+)
+EXAMPLES = {
+    "Edit some code": (
+        "Rename the variable t to total and return the whole function.\n\n"
+        "def average(numbers):\n    t = 0\n    for number in numbers:\n        t += number\n"
+        "    return t / len(numbers)"
+    ),
+    "Fix the spelling": (
+        "Fix the spelling and repeat the text: The libary opens at nine on weekdays and at ten "
+        "on weekends. Books can be borowed for three weeks and renewed twice at the front desk."
+    ),
+    "Explain an idea": "Why is the sky blue? Answer in one paragraph.",
+}
+
+
+class Welcome(QWidget):
+    example_chosen = Signal(str)
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        icon = label(centre=True)
+        icon.setPixmap(app_icon().pixmap(76, 76))
+        self.title = label(style="title", wrap=True, centre=True)
+        self.detail = label(style="lead", wrap=True, centre=True)
+        self.detail.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
+        self.progress = ProgressView()
+        self.retry = button("Try again", session.restart, "primary")
+        examples = [
+            button(name, partial(self.example_chosen.emit, prompt), "example")
+            for name, prompt in EXAMPLES.items()
+        ]
+        self.examples = frame(row(STRETCH, *examples, STRETCH))
+        actions = column(self.progress, self.examples, row(STRETCH, self.retry, STRETCH))
+        card = frame(column(icon, self.title, self.detail, 12, actions, gap=12))
+        card.setFixedWidth(460)
+        self.setLayout(row(STRETCH, frame(column(STRETCH, card, STRETCH)), STRETCH))
+        session.changed.connect(self._refresh)
+        self._refresh()
+
+    def _refresh(self) -> None:
+        session = self._session
+        if session.failure:
+            title, detail = f"{short_name(session.model)} is not running", session.failure
+        elif session.progress:
+            title, detail = "Getting ready", "You can type now; your message will wait its turn."
+        else:
+            title, detail = "The same answer, sooner", PITCH
+        self.title.setText(title)
+        self.detail.setText(detail)
+        self.progress.show_progress(session.progress)
+        self.retry.setVisible(bool(session.failure))
+        self.examples.setVisible(not session.failure and not session.progress)

@@ -1,0 +1,1 @@
+"""The panel beside the chat: the gauge, its figures and the sampling settings."""

@@ -1,0 +1,110 @@
+"""The window's settings, and the file that remembers them."""
+
+import contextlib
+import json
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from engine.request import Message, Request, Sampling, Speculation, check_range
+from models.defaults import default_model
+from models.errors import HunchError
+from models.home import hunch_home, write_atomically
+
+VERSION = 1
+# The fields that the file holds, with their JSON types. The rest last for one launch.
+STORED: dict[str, tuple[type, ...]] = {
+    "model": (str,),
+    "speculate": (bool,),
+    "speculation": (dict,),
+    "sampling": (dict,),
+    "max_tokens": (int, type(None)),
+    "show_rejected": (bool,),
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Settings:
+    model: str = field(default_factory=default_model)
+    speculate: bool = True  # apart from the drafter, so that the switch keeps the choice
+    speculation: Speculation = field(default_factory=Speculation)
+    sampling: Sampling = field(default_factory=Sampling)
+    max_tokens: int | None = None
+    show_rejected: bool = True
+    kv_bits: int | None = None
+    system: str | None = None
+    stop: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        check_range("max-tokens", self.max_tokens, 1)
+
+    def request(self, messages: list[Message]) -> Request:
+        system = [Message("system", self.system)] if self.system else []
+        return Request(
+            messages=(*system, *messages),
+            sampling=self.sampling,
+            speculation=self.speculation if self.speculate else Speculation(drafter="none"),
+            max_tokens=self.max_tokens,
+            stop=self.stop,
+        )
+
+
+class SettingsStore(QObject):
+    """`current` is what is in force. The file holds only what was changed in the window."""
+
+    changed = Signal()
+    unsaved = Signal(str)
+
+    def __init__(self, path: Path | None = None) -> None:
+        super().__init__()
+        self._path = path or hunch_home() / "settings.json"
+        self._saved: dict[str, Any] = {}
+        self.warning: str | None = None  # why the file could not be used
+        try:
+            self._saved = _parse(self._path.read_bytes())
+            self.current = Settings(**self._saved)
+        except FileNotFoundError:
+            self.current = Settings()
+        except (OSError, ValueError, TypeError, RecursionError, HunchError):
+            self._saved, self.current = {}, Settings()
+            self._set_aside()
+
+    def override(self, **changes: Any) -> None:
+        """Change settings for this launch alone."""
+        self.current = replace(self.current, **changes)
+        self.changed.emit()
+
+    def update(self, **changes: Any) -> None:
+        """Change settings and remember them."""
+        self.override(**changes)
+        self._saved.update(changes)
+        text = json.dumps({"version": VERSION, **self._saved}, default=asdict, indent=2)
+        try:
+            write_atomically(self._path, text.encode())
+        except OSError as error:
+            self.unsaved.emit(
+                f"Settings could not be saved to {self._path} ({error.strerror}); "
+                "they last until you quit."
+            )
+
+    def _set_aside(self) -> None:
+        kept = self._path.with_suffix(".unreadable.json")
+        self.warning = f"{self._path} is damaged or from a newer Hunch, so the defaults are in use."
+        with contextlib.suppress(OSError):
+            self._path.replace(kept)
+            self.warning += f" It was kept as {kept.name}."
+
+
+def _parse(data: bytes) -> dict[str, Any]:
+    stored = json.loads(data)
+    if not isinstance(stored, dict) or stored.get("version") != VERSION:
+        raise ValueError("not a settings file of this version")
+    values = {name: stored[name] for name in STORED if name in stored}
+    if not all(isinstance(value, STORED[name]) for name, value in values.items()):
+        raise TypeError("a setting has the wrong type")
+    for name, record in (("speculation", Speculation), ("sampling", Sampling)):
+        if name in values:
+            values[name] = record(**values[name])
+    return values

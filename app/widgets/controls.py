@@ -1,0 +1,71 @@
+"""A switch and a drop-down button, drawn in the theme's colours."""
+
+from PySide6.QtCore import QPointF, QRectF, QSize, Qt
+from PySide6.QtGui import QColor, QPaintEvent
+from PySide6.QtWidgets import QAbstractButton, QMenu, QPushButton
+
+from app.widgets.basics import round_pen, smooth_painter
+from app.widgets.theme import current_theme
+
+TRACK = QSize(32, 18)
+GAP = 9
+
+
+class Switch(QAbstractButton):
+    def __init__(self, text: str) -> None:
+        super().__init__()
+        self.setText(text)
+        self.setCheckable(True)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+
+    def sizeHint(self) -> QSize:
+        width = self.fontMetrics().horizontalAdvance(self.text()) + GAP + TRACK.width() + 2
+        return QSize(width, TRACK.height() + 6)
+
+    def minimumSizeHint(self) -> QSize:
+        return self.sizeHint()
+
+    def paintEvent(self, _: QPaintEvent) -> None:
+        theme = current_theme()
+        track = QRectF(0, 0, TRACK.width(), TRACK.height())
+        track.moveCenter(QPointF(self.width() - 1 - track.width() / 2, self.height() / 2))
+        radius = track.height() / 2
+        knob = track.right() - radius if self.isChecked() else track.left() + radius
+        with smooth_painter(self) as painter:
+            if self.hasFocus():
+                painter.setPen(round_pen(theme.text, 1))
+            painter.setBrush(QColor(theme.accent if self.isChecked() else theme.muted))
+            painter.drawRoundedRect(track, radius, radius)
+            painter.setBrush(QColor(theme.page))
+            painter.drawEllipse(QPointF(knob, track.center().y()), radius - 2, radius - 2)
+            painter.setPen(QColor(theme.text))
+            painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, self.text())
+
+
+class DropDown(QPushButton):
+    """A button that opens a menu of `choices`."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self.setObjectName("picker")
+        self.setAccessibleName(name)
+        self.setFocusPolicy(Qt.FocusPolicy.TabFocus)
+        self.choices = QMenu(self)
+        self.setMenu(self.choices)
+
+    def set_title(self, title: str) -> None:
+        self.setText(
+            literal(self.fontMetrics().elidedText(title, Qt.TextElideMode.ElideMiddle, 240))
+        )
+
+    def paintEvent(self, event: QPaintEvent) -> None:
+        super().paintEvent(event)
+        tip = QPointF(self.width() - 15, self.height() / 2 + 2)
+        with smooth_painter(self) as painter:
+            painter.setPen(round_pen(current_theme().muted, 1.5))
+            painter.drawPolyline([tip + QPointF(-3.5, -3.5), tip, tip + QPointF(3.5, -3.5)])
+
+
+def literal(text: str) -> str:
+    """Text for a button or a menu, where a lone & would mark a shortcut."""
+    return text.replace("&", "&&")

@@ -1,0 +1,113 @@
+"""A stream of spans as coloured text."""
+
+from bisect import bisect_right
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from PySide6.QtCore import QEvent, QMimeData, QPoint, Qt, QTimer
+from PySide6.QtGui import QHelpEvent, QTextBlockFormat, QTextCursor
+from PySide6.QtWidgets import QToolTip
+
+from app.widgets.text_block import TextBlock
+from app.widgets.theme import current_theme
+from app.widgets.token_style import token_formats, tooltip
+from engine.records import Kind, Span
+
+FRAME_MS = 25
+SPANS_A_FRAME = 300  # more than this waits for the next frame, so that input is never held up
+LINE_GAP = 6
+# A refused line break must not move the text that follows it.
+VISIBLE_BREAKS = str.maketrans(dict.fromkeys("\n\r\u2028\u2029", "↵"))
+
+
+class Placed(NamedTuple):
+    """Where a span lies in the document, in Qt's UTF-16 positions."""
+
+    start: int
+    end: int
+    span: Span
+
+
+class TokenText(TextBlock):
+    def __init__(self, style: str = "tokens") -> None:
+        self._theme = current_theme()  # first: Qt sends change events while it constructs
+        super().__init__(style)
+        self._spans: list[Span] = []
+        self._show_rejected = True
+        self._frame = QTimer(self, singleShot=True, interval=FRAME_MS)
+        self._frame.timeout.connect(self._draw_some)
+        self._redraw()
+
+    @property
+    def caught_up(self) -> bool:
+        return self._drawn == len(self._spans)
+
+    def add_spans(self, spans: Iterable[Span]) -> None:
+        self._spans.extend(spans)
+        if not self.caught_up and not self._frame.isActive():
+            self._frame.start()
+
+    def set_show_rejected(self, show: bool) -> None:
+        if show != self._show_rejected:
+            self._show_rejected = show
+            self._redraw()
+
+    def span_at(self, point: QPoint) -> Span | None:
+        exact = Qt.HitTestAccuracy.ExactHit
+        position = self.document().documentLayout().hitTest(point, exact)
+        index = bisect_right(self._placed, position, key=lambda placed: placed.end)
+        return self._placed[index].span if position >= 0 and index < len(self._placed) else None
+
+    def createMimeDataFromSelection(self) -> QMimeData:
+        """Whatever is copied or dragged holds the answer alone, as plain text."""
+        cursor = self.textCursor()
+        first, last = cursor.selectionStart(), cursor.selectionEnd()
+        parts = []
+        for start, end, span in self._placed:
+            if span.kind != Kind.REJECTED and start < last and end > first:
+                cursor.setPosition(max(start, first))
+                cursor.setPosition(min(end, last), QTextCursor.MoveMode.KeepAnchor)
+                parts.append(cursor.selectedText())
+        data = QMimeData()
+        data.setText("".join(parts).replace("\u2029", "\n"))
+        return data
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            span = self.span_at(event.pos())
+            QToolTip.showText(event.globalPos(), tooltip(span) if span else "", self)
+            return True
+        return super().viewportEvent(event)
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if self._theme is not current_theme():
+            self._theme = current_theme()
+            self._redraw()
+
+    def _redraw(self) -> None:
+        self._formats = token_formats(self._theme)
+        self._placed: list[Placed] = []
+        self._drawn = 0
+        self.clear()
+        spacing = QTextBlockFormat()
+        spacing.setLineHeight(LINE_GAP, 4)  # LineDistanceHeight, which PySide takes as a number
+        self.textCursor().setBlockFormat(spacing)
+        self._draw_some()
+
+    def _draw_some(self) -> None:
+        batch = self._spans[self._drawn : self._drawn + SPANS_A_FRAME]
+        self._drawn += len(batch)
+        cursor = QTextCursor(self.document())
+        cursor.movePosition(QTextCursor.MoveOperation.End)
+        cursor.beginEditBlock()  # one layout for the whole batch
+        for span in batch:
+            rejected = span.kind == Kind.REJECTED
+            if self._show_rejected or not rejected:
+                start = cursor.position()
+                text = span.text.translate(VISIBLE_BREAKS) if rejected else span.text
+                cursor.insertText(text, self._formats[span.kind])
+                self._placed.append(Placed(start, cursor.position(), span))
+        cursor.endEditBlock()
+        if not self.caught_up:
+            self._frame.start()

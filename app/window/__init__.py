@@ -1,0 +1,1 @@
+"""The main window: its frame, its toolbar and how it is launched."""

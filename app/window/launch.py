@@ -1,0 +1,73 @@
+"""Opens the window."""
+
+import signal
+from dataclasses import asdict, replace
+
+from PySide6.QtWidgets import QApplication
+
+from app.settings import SettingsStore
+from app.widgets.theme import app_icon, follow_system
+from app.window.main_window import MainWindow
+from app.worker.session import Session
+from engine.request import Message, Sampling, Speculation
+
+__all__ = ["run_window"]
+
+AS_REMEMBERED = Sampling()
+
+
+def run_window(
+    *,
+    model: str | None = None,
+    kv_bits: int | None = None,
+    sampling: Sampling = AS_REMEMBERED,
+    speculation: Speculation | None = None,
+    system: str | None = None,
+    max_tokens: int | None = None,
+    stop: tuple[str, ...] = (),
+) -> int:
+    """Run until the window closes. What is given holds for this launch; None is as remembered."""
+    store = SettingsStore()
+    remembered = store.current
+    given = {name: value for name, value in asdict(sampling).items() if value is not None}
+    store.override(
+        model=remembered.model if model is None else model,
+        sampling=replace(remembered.sampling, **given),
+        max_tokens=remembered.max_tokens if max_tokens is None else max_tokens,
+        kv_bits=kv_bits,
+        system=system,
+        stop=stop,
+    )
+    if speculation and speculation.drafter == "none":
+        store.override(speculate=False)
+    elif speculation:
+        store.override(speculate=True, speculation=speculation)
+    # An option that would spoil every message is refused now, not when the first is sent.
+    store.current.request([Message("user", "Hello")])
+
+    app = _application()
+    window = open_window(store)
+    # Python's own handler would wait for Qt to return; the engine follows the window out.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    status = app.exec()
+    window.session.close()
+    return status
+
+
+def open_window(store: SettingsStore) -> MainWindow:
+    session = Session(store)
+    window = MainWindow(session)
+    window.show()
+    session.restart()
+    if store.warning:
+        window.chat.notices.add(store.warning)
+    return window
+
+
+def _application() -> QApplication:
+    running = QApplication.instance()
+    app = running if isinstance(running, QApplication) else QApplication(["Hunch"])
+    app.setApplicationName("Hunch")
+    app.setWindowIcon(app_icon())
+    follow_system(app)
+    return app

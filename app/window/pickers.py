@@ -1,0 +1,129 @@
+"""The menus that choose the model and the drafter."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtWidgets import QFileDialog, QInputDialog, QMenu
+
+from app.widgets.controls import DropDown, literal
+from app.widgets.status import short_name
+from app.worker.session import Session
+from engine.request import DRAFTERS
+from models.defaults import suggested_models
+from models.local import installed_models
+
+Choose = Callable[[str], None]
+
+
+class Shelf:
+    """The models on offer. The disk is scanned off the window's thread."""
+
+    def __init__(self) -> None:
+        self.installed: list[str] = []
+
+    def rescan(self) -> None:
+        threading.Thread(target=self._scan, daemon=True).start()
+
+    def _scan(self) -> None:
+        self.installed = installed_models()
+
+
+class Picker(DropDown):
+    """A drop-down whose menu is made afresh each time it opens."""
+
+    def __init__(self, name: str, session: Session, shelf: Shelf) -> None:
+        super().__init__(name)
+        self._session = session
+        self._shelf = shelf
+        self._typed = ""  # offered again, so that a slip in a long id is quick to mend
+        self.choices.aboutToShow.connect(self.fill)
+        session.changed.connect(self.refresh)
+        session.store.changed.connect(self.refresh)
+        self.refresh()
+
+    def fill(self) -> None:
+        raise NotImplementedError
+
+    def refresh(self) -> None:
+        raise NotImplementedError
+
+    def _add_models(self, menu: QMenu, current: str | None, choose: Choose) -> None:
+        installed = self._shelf.installed
+        for model in dict.fromkeys(filter(None, [*installed, *suggested_models(), current])):
+            note = "" if model in installed or model == current else "\tdownload"
+            add_choice(menu, literal(model) + note, model == current, partial(choose, model))
+        menu.addSeparator()
+        menu.addAction("Hugging Face repo…", partial(self._ask_for_repo, choose))
+        menu.addAction("Folder…", partial(self._ask_for_folder, choose))
+
+    def _ask_for_repo(self, choose: Choose) -> None:
+        def accept(text: str) -> None:
+            self._typed = text.strip()
+            if self._typed:
+                choose(self._typed)
+
+        dialog = QInputDialog(self.window())
+        dialog.setWindowTitle("Choose a model")
+        dialog.setLabelText("A Hugging Face repo id, as owner/name")
+        dialog.setOkButtonText("Load")
+        dialog.setTextValue(self._typed)
+        dialog.resize(460, dialog.sizeHint().height())
+        dialog.textValueSelected.connect(accept)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def _ask_for_folder(self, choose: Choose) -> None:
+        dialog = QFileDialog(self.window(), "Choose a model’s folder")
+        dialog.setFileMode(QFileDialog.FileMode.Directory)
+        dialog.fileSelected.connect(choose)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+
+class ModelPicker(Picker):
+    def refresh(self) -> None:
+        self.set_title(short_name(self._session.model))
+
+    def fill(self) -> None:
+        self.choices.clear()
+        self._add_models(self.choices, self._session.model, self._session.choose_model)
+
+
+class DrafterPicker(Picker):
+    def refresh(self) -> None:
+        choice = self._session.store.current.speculation
+        model = f" · {short_name(choice.drafter_model)}" if choice.drafter_model else ""
+        self.set_title(f"Drafter: {choice.drafter}{model}")
+
+    def fill(self) -> None:
+        choice = self._session.store.current.speculation
+        for submenu in self.choices.findChildren(QMenu):
+            submenu.deleteLater()
+        self.choices.clear()
+        for name, description in DRAFTERS.items():
+            if name != "none":  # that is the speculation switch
+                choose = partial(self._choose_drafter, name)
+                add_choice(self.choices, f"{name}\t{description}", name == choice.drafter, choose)
+        self.choices.addSeparator()
+        models = self.choices.addMenu("Drafter model")
+        add_choice(models, "Automatic", not choice.drafter_model, partial(self._choose_model, None))
+        self._add_models(models, choice.drafter_model, self._choose_model)
+
+    def _choose_drafter(self, name: str) -> None:
+        self._session.choose_speculation(
+            replace(self._session.store.current.speculation, drafter=name)
+        )
+
+    def _choose_model(self, model: str | None) -> None:
+        self._session.choose_speculation(
+            replace(self._session.store.current.speculation, drafter_model=model)
+        )
+
+
+def add_choice(menu: QMenu, text: str, chosen: bool, choose: Callable[[], None]) -> None:
+    action = menu.addAction(text)
+    action.setCheckable(True)
+    action.setChecked(chosen)
+    action.triggered.connect(lambda: choose())

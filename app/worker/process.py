@@ -1,0 +1,98 @@
+"""The window's handle on one engine process. Nothing here waits on the caller's thread."""
+
+import contextlib
+import itertools
+import multiprocessing
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from app.worker.child import serve
+from app.worker.protocol import Cancel, Command, Done, Event, Failed
+
+Listener = Callable[[Event], None]
+
+DIED = "The engine stopped unexpectedly. If it ran out of memory, choose a smaller model."
+
+
+class EngineProcess(QObject):
+    """Runs jobs in order, and hands each job's events to its listener on the Qt thread."""
+
+    died = Signal()
+    _arrived = Signal(int, object)
+    _ended = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.alive = True
+        self._jobs = itertools.count()
+        self._listeners: dict[int, Listener] = {}
+        self._outbox: SimpleQueue[tuple[int, Command | Cancel] | None] = SimpleQueue()
+        self._arrived.connect(self._dispatch, Qt.ConnectionType.QueuedConnection)
+        self._ended.connect(self._on_ended, Qt.ConnectionType.QueuedConnection)
+
+        # A fork would copy Qt's threads and, on a Mac, break Metal.
+        context = multiprocessing.get_context("spawn")
+        their_commands, self._commands = context.Pipe(duplex=False)
+        self._events, their_events = context.Pipe(duplex=False)
+        self._process = context.Process(
+            target=serve, args=(their_commands, their_events), name="Hunch engine", daemon=True
+        )
+        self._process.start()
+        # With our copies closed, the death of either side is an end of file for the other.
+        their_commands.close()
+        their_events.close()
+        for pump in (self._read, self._write):
+            threading.Thread(target=pump, daemon=True).start()
+
+    @property
+    def pid(self) -> int | None:
+        return self._process.pid
+
+    def submit(self, command: Command, listener: Listener) -> int:
+        job = next(self._jobs)
+        self._listeners[job] = listener
+        self._outbox.put((job, command))
+        return job
+
+    def cancel(self, job: int) -> None:
+        """End a reply. Its listener hears no more, though the engine may finish a round."""
+        if self._listeners.pop(job, None):
+            self._outbox.put((job, Cancel()))
+
+    def close(self, reason: Failed) -> None:
+        """End the process at once; the jobs that it leaves unfinished fail with `reason`."""
+        self.alive = False
+        self._outbox.put(None)
+        self._process.kill()
+        listeners, self._listeners = self._listeners, {}
+        for listener in listeners.values():
+            listener(reason)
+
+    def _read(self) -> None:
+        with self._events, contextlib.suppress(EOFError, OSError):
+            while True:
+                self._arrived.emit(*self._events.recv())
+        self._process.join()
+        if self.alive:
+            self._ended.emit()
+
+    def _write(self) -> None:
+        with self._commands, contextlib.suppress(OSError):  # the reader reports a broken pipe
+            for item in iter(self._outbox.get, None):
+                self._commands.send(item)
+
+    def _dispatch(self, job: int, event: Event) -> None:
+        listener = self._listeners.get(job)
+        if isinstance(event, Done | Failed):
+            self._listeners.pop(job, None)
+        if listener:
+            listener(event)
+
+    def _on_ended(self) -> None:
+        if self.alive:
+            self.alive = False
+            self.died.emit()
+            self.close(Failed(DIED, died=True))

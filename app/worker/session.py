@@ -1,0 +1,117 @@
+"""Keeps an engine running with the chosen model and drafter, for whichever page needs a reply."""
+
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+
+from app.settings import SettingsStore
+from app.worker.process import DIED, EngineProcess, Listener
+from app.worker.protocol import Done, Event, Failed, Load
+from engine.records import ModelInfo, Notice
+from engine.request import Request, Speculation
+from models.progress import Progress
+
+CLOSED = Failed("The model was unloaded; send the message again.")
+
+
+class Session(QObject):
+    changed = Signal()  # the model, its info, the progress or the failure
+    started = Signal()  # a new engine: what was said of the last one no longer holds
+    noticed = Signal(str)
+    refused = Signal(str)  # a drafter cannot run, and the choice went back to one that can
+
+    def __init__(self, store: SettingsStore) -> None:
+        super().__init__()
+        self.store = store
+        self.model = store.current.model
+        self.info: ModelInfo | None = None  # set while a model is loaded
+        self.progress: Progress | None = None  # set while a model or a drafter is on its way
+        self.failure: str | None = None  # why no engine is running
+        self.process: EngineProcess | None = None
+        self._proven = Speculation()  # the last choice that this model accepted
+
+    def choose_model(self, model: str) -> None:
+        """Load a model. It is remembered only once it has loaded."""
+        self._start(model, remember=True)
+
+    def restart(self) -> EngineProcess:
+        return self._start(self.model, remember=self.model != self.store.current.model)
+
+    def choose_speculation(self, speculation: Speculation) -> None:
+        self.store.update(speculation=speculation, speculate=True)
+        self._prepare()
+
+    def set_speculate(self, on: bool) -> None:
+        self.store.update(speculate=on)
+        self._prepare()
+
+    def generate(self, request: Request, listener: Listener) -> Callable[[], None]:
+        """Queue a reply, starting the engine if it is down. Returns what cancels it."""
+        process = self.process if self.process and self.process.alive else self.restart()
+        return partial(process.cancel, process.submit(request, listener))
+
+    def close(self, reason: Failed = CLOSED) -> None:
+        process, self.process = self.process, None
+        self.info = self.progress = None
+        if process:
+            process.close(reason)
+
+    def _start(self, model: str, *, remember: bool) -> EngineProcess:
+        # A process for each model: a swap frees all memory, and can break off a download.
+        self.close()
+        self.model, self.failure, self._proven = model, None, Speculation()
+        process = self.process = EngineProcess()
+        process.died.connect(self._on_death)
+        process.submit(Load(model, self.store.current.kv_bits), partial(self._on_load, remember))
+        self._prepare()
+        self.started.emit()
+        self._report(Progress("load", model))
+        return process
+
+    def _prepare(self) -> None:
+        settings = self.store.current
+        if settings.speculate and self.process and self.process.alive:
+            choice = settings.speculation
+            self.process.submit(choice, partial(self._on_prepare, choice))
+
+    def _on_load(self, remember: bool, event: Event) -> None:
+        match event:
+            case Progress():
+                self._report(event)
+            case ModelInfo():
+                self.info = event
+                if remember:
+                    self.store.update(model=self.model)
+                self._report(None)
+                for notice in event.notices:
+                    self.noticed.emit(notice.text)
+            case Failed() if self.process:
+                self._go_down(event)
+
+    def _on_prepare(self, choice: Speculation, event: Event) -> None:
+        match event:
+            case Progress():
+                self._report(event)
+            case Notice():
+                self.noticed.emit(event.text)
+            case Done():
+                self._proven = choice
+                self._report(None)
+            case Failed() if self.process:
+                self._report(None)
+                if self.store.current.speculation == choice:
+                    self.store.update(speculation=self._proven)
+                self.refused.emit(event.message)
+
+    def _on_death(self) -> None:
+        self._go_down(Failed(DIED, died=True))
+
+    def _go_down(self, reason: Failed) -> None:
+        self.failure = reason.message
+        self.close(reason)
+        self.changed.emit()
+
+    def _report(self, progress: Progress | None) -> None:
+        self.progress = progress
+        self.changed.emit()

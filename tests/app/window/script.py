@@ -1,0 +1,66 @@
+"""Rounds written by hand, and a user's gestures."""
+
+from PySide6.QtCore import Qt
+
+from engine.records import ANCHOR, TARGET, Guess, Kind, Round, Span, Token
+
+PATIENCE = 90_000  # ms; a bound on a hang, not a measure of speed
+
+
+def span(text, kind, *, index=1, reasoning=False):
+    guessed = kind in (Kind.ACCEPTED, Kind.REJECTED)
+    source, confidence = ("ngram", 0.75) if guessed else (TARGET, None)
+    return Span(text, kind, source, index, 0.5, confidence, reasoning)
+
+
+def scripted(index, *pieces, seconds=0.1, plain=0.1, reasoning=False, **fields):
+    """A round of (text, kind) pieces, whose guesses form a chain."""
+    spans = tuple(span(text, kind, index=index, reasoning=reasoning) for text, kind in pieces)
+    guessed = [s for s in spans if s.source != TARGET]
+    kept = [s for s in spans if s.kind != Kind.REJECTED]
+    return Round(
+        request="scripted",
+        index=index,
+        drafter="ngram",
+        prompt_tokens=10,
+        cached_tokens=0,
+        guesses=tuple(
+            Guess(7, s.text, ANCHOR + depth, s.source, 0.75, 0.5) for depth, s in enumerate(guessed)
+        ),
+        path=tuple(range(sum(s.kind == Kind.ACCEPTED for s in spans))),
+        tokens=tuple(Token(7, s.kind, s.source, 0.5, s.draft_probability, 1.0) for s in kept),
+        spans=spans,
+        elapsed=(index + 1) * seconds,
+        seconds=seconds,
+        draft_seconds=0.0,
+        plain_seconds=plain,
+        **fields,
+    )
+
+
+def click(qtbot, button):
+    assert button.isVisible() and button.isEnabled()
+    qtbot.mouseClick(button, Qt.MouseButton.LeftButton)
+
+
+def send(qtbot, window, text):
+    window.chat.composer.draft.setPlainText(text)
+    qtbot.keyClick(window.chat.composer.draft, Qt.Key.Key_Return)
+
+
+def wait(qtbot, condition):
+    qtbot.waitUntil(lambda: bool(condition()), timeout=PATIENCE)
+
+
+def finish(qtbot, window):
+    wait(qtbot, lambda: not window.chat.conversation.busy)
+
+
+def pick(menu, start):
+    menu.aboutToShow.emit()
+    next(action for action in menu.actions() if action.text().startswith(start)).trigger()
+
+
+def copied(view):
+    view.selectAll()
+    return view.createMimeDataFromSelection().text()

@@ -1,0 +1,74 @@
+import json
+
+import pytest
+from PySide6.QtCore import Qt
+
+from app.inspector.sampling import SamplingView
+from app.settings import Settings, SettingsStore
+from app.worker.session import Session
+from engine.request import Sampling, Speculation
+
+
+def test_changes_are_remembered_and_launch_options_are_not(store, tmp_path):
+    chosen = {"sampling": Sampling(top_k=5), "speculation": Speculation("draft", "a/b", 4)}
+    store.override(model="just/once", system="Be brief.")
+    store.update(**chosen)
+    assert SettingsStore(tmp_path / "settings.json").current == Settings(**chosen)
+    assert json.loads((tmp_path / "settings.json").read_text())["version"] == 1
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"version": 1, "mod',
+        "[]",
+        '{"version": 2}',
+        '{"version": 1, "model": 5}',
+        '{"version": 1, "sampling": {"top_p": 7}}',
+        '{"version": 1, "speculation": {"depth": 7}}',
+    ],
+)
+def test_an_unreadable_file_is_set_aside(tmp_path, text):
+    (tmp_path / "settings.json").write_text(text)
+    store = SettingsStore(tmp_path / "settings.json")
+    store.update(speculate=True)
+    assert store.current == Settings()
+    assert "settings.unreadable.json" in store.warning
+    assert (tmp_path / "settings.unreadable.json").read_text() == text
+
+
+def test_a_change_that_cannot_be_saved_holds_and_is_reported(qtbot, tmp_path):
+    store = SettingsStore(tmp_path / "home" / "settings.json")
+    (tmp_path / "home").write_text("a file in the folder's place")
+    with qtbot.waitSignal(store.unsaved):
+        store.update(speculate=False)
+    assert not store.current.speculate
+
+
+@pytest.mark.parametrize(
+    ("name", "typed", "complaint"),
+    [
+        ("top_p", "7", "between 0 and 1"),
+        ("temperature", "nan", "between 0 and 100"),
+        ("temperature", "warm", "must be a number"),
+        ("top_k", "1.5", "a whole number"),
+        ("max_tokens", "0", "at least 1"),
+        ("budget", "65", "between 1 and 64"),
+    ],
+)
+def test_a_bad_value_is_refused_and_kept_for_mending(qtbot, store, name, typed, complaint):
+    view = SamplingView(Session(store))
+    qtbot.addWidget(view)
+    entry, problem = view.entries[name], view.problems[name]
+    qtbot.keyClicks(entry, typed)
+    qtbot.keyClick(entry, Qt.Key.Key_Return)
+    assert store.current == Settings()
+    store.update(speculate=True)
+    assert complaint in problem.text()
+    assert entry.text() == typed
+
+    entry.selectAll()
+    qtbot.keyClicks(entry, "1")
+    qtbot.keyClick(entry, Qt.Key.Key_Return)
+    assert problem.isHidden()
+    assert store.current != Settings()
