@@ -40,7 +40,7 @@ class Draft(QPlainTextEdit):
     def _fit(self) -> None:
         self.ensurePolished()
         lines = min(max(self.document().lineCount(), 1), MAX_LINES)
-        self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 11)
+        self.setFixedHeight(lines * (self.fontMetrics().lineSpacing() + 1) + 12)
 
 
 class Composer(QFrame):

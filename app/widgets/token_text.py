@@ -16,6 +16,8 @@ from engine.records import Kind, Span
 FRAME_MS = 25
 SPANS_A_FRAME = 300  # more than this waits for the next frame, so that input is never held up
 LINE_GAP = 6
+# Qt lays a paragraph out whole at each change, so a longer one is broken on screen (not in copies).
+LONGEST_PARAGRAPH = 6000
 # A refused line break must not move the text that follows it.
 VISIBLE_BREAKS = str.maketrans(dict.fromkeys("\n\r\u2028\u2029", "↵"))
 
@@ -104,6 +106,8 @@ class TokenText(TextBlock):
         for span in batch:
             rejected = span.kind == Kind.REJECTED
             if self._show_rejected or not rejected:
+                if cursor.positionInBlock() > LONGEST_PARAGRAPH:
+                    cursor.insertBlock()
                 start = cursor.position()
                 text = span.text.translate(VISIBLE_BREAKS) if rejected else span.text
                 cursor.insertText(text, self._formats[span.kind])

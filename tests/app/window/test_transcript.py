@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QToolTip
 from app.chat.conversation import Turn
 from app.chat.transcript import Transcript
 from app.widgets.theme import DARK, LIGHT, apply_theme
-from app.widgets.token_text import SPANS_A_FRAME, TokenText
+from app.widgets.token_text import LONGEST_PARAGRAPH, SPANS_A_FRAME, TokenText
 from engine.records import Kind
 from tests.app.window.script import click, copied, scripted, span, wait
 
@@ -159,3 +159,12 @@ def test_a_flood_of_tokens_is_drawn_in_slices_and_followed(qtbot, transcript):
     transcript.catch_up()
     wait(qtbot, lambda: bar.maximum() > bottom)
     assert bar.value() == 40
+
+
+def test_an_endless_paragraph_is_broken_on_screen_only(qtbot):
+    text_view = TokenText()
+    qtbot.addWidget(text_view)
+    text_view.add_spans([span(" word", Kind.ACCEPTED)] * 3000)
+    wait(qtbot, lambda: text_view.caught_up)
+    assert max(map(len, text_view.toPlainText().splitlines())) <= LONGEST_PARAGRAPH + len(" word")
+    assert copied(text_view) == " word" * 3000
