@@ -22,7 +22,7 @@ HELP = """\
 /new           start a new conversation
 /retry         answer the last message again
 /attach FILE   add a text file to the next message
-/drafter NAME  switch drafter; `none` turns speculation off
+/drafter NAME  switch drafter (`none` is off); its model may follow the name
 /rejected      hide or show rejected guesses
 /quit          leave, as does Ctrl-D
 Ctrl-C stops a reply. Esc, then Enter, starts a new line."""
@@ -125,8 +125,10 @@ class Chat:
         self._attachments += (read_attachment(path),)
         self._say(f"{path.name} goes with the next message.")
 
-    def _switch_drafter(self, name: str) -> None:
-        speculation = replace(self._options.speculation or Speculation(), drafter=name)
+    def _switch_drafter(self, choice: str) -> None:
+        name, _, weights = choice.partition(" ")
+        current = self._options.speculation or Speculation()
+        speculation = replace(current, drafter=name, drafter_model=weights.strip() or None)
         self._runner.prepare(speculation)
         self._options = replace(self._options, speculation=speculation)
         self._say(f"Drafter: {name}.")

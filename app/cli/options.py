@@ -61,7 +61,7 @@ class Options:
 def add_shared_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add("--model", metavar="REPO_OR_FOLDER", help=f"default: {default_model()}")
-    add("--kv-bits", type=int, metavar="N", help="quantize the attention cache to N bits")
+    add("--kv-bits", type=int, metavar="N", help="quantize the attention cache to 4 or 8 bits")
 
     add = parser.add_argument_group("speculation").add_argument
     drafters = ". ".join(f"{name}: {line}" for name, line in DRAFTERS.items())

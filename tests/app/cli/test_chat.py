@@ -1,0 +1,70 @@
+import json
+
+import pytest
+from prompt_toolkit.application import create_app_session
+from prompt_toolkit.input import create_pipe_input
+
+from app.cli.chat import Chat
+from app.cli.chat_input import line_editor
+from app.cli.options import Options
+from app.cli.runner import Runner
+from engine.request import Attachment, Message, Sampling
+
+
+@pytest.fixture
+def short_replies(tiny_llama):
+    return ["--model", tiny_llama, "--max-tokens", 4, "--temperature", 0, "--json"]
+
+
+def test_with_no_display_hunch_chats_and_remembers(hunch, short_replies, requests):
+    result = hunch(*short_replies, stdin=b"one\r\n\ntwo\n")
+    first, second = map(json.loads, result.out.splitlines())
+    assert result.status == 0
+    assert requests[1].messages == (
+        Message("user", "one"),
+        Message("assistant", first["text"]),
+        Message("user", "two"),
+    )
+    assert second["cached_tokens"] > 0
+
+
+def test_commands(hunch, short_replies, requests, tmp_path):
+    file = tmp_path / "my notes.txt"
+    file.write_text("n")
+    script = f"/attach {file}\none\n/drafter none\n/retry\ntwo\n/new\n/etc/x\n/quit\nunread\n"
+    assert hunch("chat", *short_replies, stdin=script.encode()).status == 0
+    first, retried, second, fresh = requests
+    assert first.messages == (Message("user", "one", (Attachment(file.name, "n"),)),)
+    assert (retried.messages, retried.speculation.drafter) == (first.messages, "none")
+    assert second.messages[2:] == (Message("user", "two"),)
+    assert fresh.messages == (Message("user", "/etc/x"),)
+
+
+def test_a_mistake_ends_a_piped_chat(hunch, short_replies):
+    result = hunch("chat", *short_replies, stdin=b"/retry\nhi\n")
+    assert (result.status, result.out) == (2, "")
+
+
+def test_typed_text_and_attachments_survive_an_error(tiny_llama, requests, capsys):
+    files = (Attachment("a.txt", "a"),)
+    options = Options(str(tiny_llama), None, Sampling(seed=1), None, None, 2, (), files, False)
+    too_long = "many words " * 2000
+    typed, offered = [too_long, "short"], []
+
+    def read(draft):
+        offered.append(draft)
+        if not typed:
+            raise EOFError
+        return typed.pop(0)
+
+    with pytest.raises(EOFError):
+        Chat(Runner(options), options).converse(read)
+    assert offered == ["", too_long, ""]
+    assert requests[-1].messages == (Message("user", "short", files),)
+    assert capsys.readouterr().err.count("hunch: ") == 1
+
+
+def test_the_editor_goes_on_from_kept_text_and_takes_a_paste_whole():
+    with create_pipe_input() as keys, create_app_session(input=keys):
+        keys.send_text("\x1b[200~one\rtwo\x1b[201~\x1b\rthree\r")
+        assert line_editor()("kept ") == "kept one\ntwo\nthree"
