@@ -92,6 +92,8 @@ class ModelPicker(Picker):
 
 
 class DrafterPicker(Picker):
+    _asked_for: str | None = None
+
     def refresh(self) -> None:
         choice = self._session.store.current.speculation
         model = f" · {short_name(choice.drafter_model)}" if choice.drafter_model else ""
@@ -112,14 +114,18 @@ class DrafterPicker(Picker):
         self._add_models(models, choice.drafter_model, self._choose_model)
 
     def _choose_drafter(self, name: str) -> None:
-        self._session.choose_speculation(
-            replace(self._session.store.current.speculation, drafter=name)
-        )
+        """Weights belong to one method, so a new method starts with its own."""
+        self._asked_for = name
+        self._choose(name, None)
 
     def _choose_model(self, model: str | None) -> None:
-        self._session.choose_speculation(
-            replace(self._session.store.current.speculation, drafter_model=model)
-        )
+        """A method that was just refused for want of weights gets these."""
+        name, self._asked_for = self._asked_for, None
+        self._choose(name or self._session.store.current.speculation.drafter, model)
+
+    def _choose(self, name: str, model: str | None) -> None:
+        current = self._session.store.current.speculation
+        self._session.choose_speculation(replace(current, drafter=name, drafter_model=model))
 
 
 def add_choice(menu: QMenu, text: str, chosen: bool, choose: Callable[[], None]) -> None:

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
-from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtCore import QCoreApplication, QObject, Qt, Signal
 
 from app.worker.child import serve
 from app.worker.protocol import Cancel, Command, Done, Event, Failed
@@ -25,7 +25,8 @@ class EngineProcess(QObject):
     _ended = Signal()
 
     def __init__(self) -> None:
-        super().__init__()
+        # Owned by Qt: otherwise a pump could hold the last reference, and delete it off-thread.
+        super().__init__(QCoreApplication.instance())
         self.alive = True
         self._jobs = itertools.count()
         self._listeners: dict[int, Listener] = {}
@@ -72,11 +73,11 @@ class EngineProcess(QObject):
             listener(reason)
 
     def _read(self) -> None:
-        with self._events, contextlib.suppress(EOFError, OSError):
-            while True:
-                self._arrived.emit(*self._events.recv())
-        self._process.join()
-        if self.alive:
+        with contextlib.suppress(RuntimeError):  # at exit, Qt deletes this object under us
+            with self._events, contextlib.suppress(EOFError, OSError):
+                while True:
+                    self._arrived.emit(*self._events.recv())
+            self._process.join()
             self._ended.emit()
 
     def _write(self) -> None:
@@ -95,4 +96,5 @@ class EngineProcess(QObject):
         if self.alive:
             self.alive = False
             self.died.emit()
-            self.close(Failed(DIED, died=True))
+            self.close(Failed(DIED))
+        self.deleteLater()

@@ -30,7 +30,6 @@ class Failed:
     """A job's last event, if it did not."""
 
     message: str
-    died: bool = False  # the process ended; the job itself may be sound
 
 
 # A Speculation asks for its drafters to be made ready, a Request for a reply.

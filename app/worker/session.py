@@ -105,7 +105,7 @@ class Session(QObject):
                 self.refused.emit(event.message)
 
     def _on_death(self) -> None:
-        self._go_down(Failed(DIED, died=True))
+        self._go_down(Failed(DIED))
 
     def _go_down(self, reason: Failed) -> None:
         self.failure = reason.message

@@ -19,14 +19,18 @@ REPEAT = "Repeat exactly: the quick brown fox jumps over the lazy dog by the old
 
 
 @pytest.fixture
-def launch(qtbot, store):
+def launch(store):
+    windows = []
+
     def launch(model, max_tokens=12):
         store.override(model=str(model), sampling=Sampling(temperature=0), max_tokens=max_tokens)
-        window = open_window(store)
-        qtbot.addWidget(window)
-        return window
+        windows.append(open_window(store))
+        return windows[-1]
 
-    return launch
+    yield launch
+    for window in windows:
+        window.close()
+        window.deleteLater()
 
 
 def ask(qtbot, window, text):
@@ -44,7 +48,7 @@ def type_repo(menu, window, text):
 
 
 def test_a_real_model_gives_one_answer_with_speculation_on_and_off(qtbot, launch, smol):
-    window = launch(smol, max_tokens=16)
+    window = launch(smol, max_tokens=10)
     chat = window.chat
     pick(window.drafter_picker.choices, "ngram")
     fast = ask(qtbot, window, REPEAT)  # sent while the model still loads
@@ -97,6 +101,11 @@ def test_stop_edit_and_refusals_lose_nothing(qtbot, launch, tiny_llama, tmp_path
     type_repo(window.drafter_picker.choices.actions()[-1].menu(), window, str(tmp_path / "none"))
     wait(qtbot, chat.errors.isVisible)
     assert window.session.store.current.speculation == Speculation()
+
+    pick(window.drafter_picker.choices, "draft")
+    wait(qtbot, lambda: "name a drafter model" in chat.errors.message.text())
+    type_repo(window.drafter_picker.choices.actions()[-1].menu(), window, str(tiny_llama))
+    assert summarise(ask(qtbot, window, "again").rounds).drafter == "draft"
 
     window.session.store.override(max_tokens=None)
     with qtbot.waitSignal(chat.conversation.grew, timeout=PATIENCE):
