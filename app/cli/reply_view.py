@@ -1,6 +1,7 @@
 """A reply as the terminal shows it: five kinds of token, then its figures."""
 
 from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from app.cli.terminal import Terminal
 from engine.records import Kind, Round, Span
@@ -25,21 +26,21 @@ class ReplyView:
         self._open_line: Terminal | None = None
 
     def add(self, spans: Iterable[Span]) -> None:
-        for span in spans:
-            if span.text and (span.kind != Kind.REJECTED or self._show_rejected):
-                self._write(span)
+        for (kind, reasoning), run in groupby(spans, lambda span: (span.kind, span.reasoning)):
+            text = "".join(span.text for span in run)
+            if text and (kind != Kind.REJECTED or self._show_rejected):
+                self._write(_marked(text, kind), kind, reasoning)
 
     def end_line(self) -> None:
         if self._open_line is not None:
             self._open_line.write_line()
             self._open_line = None
 
-    def _write(self, span: Span) -> None:
-        terminal = self._aside if span.reasoning else self._out
+    def _write(self, text: str, kind: Kind, reasoning: bool) -> None:
+        terminal = self._aside if reasoning else self._out
         if terminal is not self._open_line:
             self.end_line()
-        text = _marked(span.text, span.kind)
-        terminal.write(text, "dim" if span.reasoning else STYLES[span.kind])
+        terminal.write(text, "dim" if reasoning else STYLES[kind])
         self._open_line = None if text.endswith("\n") else terminal
 
 

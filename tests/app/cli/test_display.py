@@ -13,7 +13,8 @@ from models.progress import Progress
 SCRIPT = [
     ("one", Kind.PLAIN),
     ("\ttwo", Kind.ACCEPTED),
-    (" no\n", Kind.REJECTED),
+    (" no", Kind.REJECTED),
+    ("\n", Kind.REJECTED),
     (" [b]three", Kind.CORRECTION),
     (" :smile:", Kind.BONUS),
 ]
