@@ -15,7 +15,9 @@ def preload() -> str | None:
     if sys.platform != "linux":
         return None
     if "mlx.core" in sys.modules and not hasattr(ctypes.CDLL(None), "openblas_get_config"):
-        return "MLX was imported before Hunch's engine, so it runs on a slow BLAS; swap the imports."
+        return (
+            "MLX was imported before Hunch's engine, so it runs on a slow BLAS; swap the imports."
+        )
     try:
         ctypes.CDLL(OPENBLAS, mode=ctypes.RTLD_GLOBAL)
     except OSError:

@@ -1,0 +1,170 @@
+"""Keys and values: plain, quantized or within a sliding window."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import mlx.core as mx
+from mlx_lm.models.base import create_causal_mask
+
+from engine.cache.layer import Layout
+
+GROWTH = 256
+
+
+class AttentionCache:
+    """Stands in for mlx-lm's KVCache and RotatingKVCache.
+
+    Positions lie in order, never in a ring, so a rejected guess cannot overwrite a key that is
+    still needed. A window drops what has slid out of it whenever the buffers fill.
+    """
+
+    def __init__(self, window: int | None = None) -> None:
+        self.window = window
+        self.state: list[mx.array] = []  # each [batch, heads, slots, width]
+        self._first = 0  # the position in slot 0
+        self._length = 0
+        self._pending = 0
+        self._layout: Layout | None = None
+        # Gathering a path from the buffers themselves would stop MLX updating them in place.
+        self._pending_parts: list[list[mx.array]] = []
+
+    # What mlx-lm's layers call.
+
+    @property
+    def offset(self) -> int | mx.array:
+        """The next position or, in a forked pass, one for each row (see target/wiring.py)."""
+        if self._layout is None:
+            return self._length + self._pending
+        return self._layout.positions[-self._layout.sees.shape[0] :]
+
+    def make_mask(
+        self, rows: int, return_array: bool = False, window_size: int | None = None
+    ) -> mx.array | str | None:
+        window = window_size or self.window
+        if self._layout is not None:
+            return self._tree_mask(self._layout, window)
+        earlier = self._length + self._pending - self._first_visible()
+        all_in_window = window is None or earlier + rows <= window
+        if all_in_window and rows == 1:
+            return None
+        if all_in_window and not return_array:
+            return "causal"
+        return mx.array(create_causal_mask(rows, earlier, window_size=window))
+
+    def update_and_fetch(self, keys: mx.array, values: mx.array) -> tuple[Any, Any]:
+        parts = self._pack(keys, values)
+        visible = self._first_visible()
+        self._reserve(parts, keys.shape[2])
+        self._write(self._length + self._pending, parts)
+        self._pending += keys.shape[2]
+        self._pending_parts.append(parts)
+        return self._unpack(self._read(visible, self._length + self._pending))
+
+    # What Hunch calls.
+
+    def begin(self, rows: int, layout: Layout | None) -> None:
+        self._layout = layout
+
+    def commit(self, rows: Sequence[int]) -> None:
+        if self._pending_parts and list(rows) != list(range(len(rows))):
+            index = mx.array(list(rows))
+            columns = zip(*self._pending_parts, strict=True)
+            pending = [mx.concatenate(list(column), axis=2) for column in columns]
+            self._write(self._length, [mx.take(part, index, axis=2) for part in pending])
+        self._length += len(rows)
+        self._pending, self._pending_parts, self._layout = 0, [], None
+
+    def reaches(self, position: int) -> bool:
+        return self._window_start(position) >= self._first
+
+    def snapshot(self) -> list[mx.array] | None:
+        if self.window is None:
+            return None
+        parts = self._read(self._window_start(self._length), self._length)
+        return [mx.contiguous(part) for part in parts]
+
+    def rewind(self, position: int, snapshot: list[mx.array] | None) -> None:
+        if snapshot is not None and not self.reaches(position):
+            self.state = [mx.array(part) for part in snapshot]
+            self._first = self._window_start(position)
+        self._length = position
+
+    def committed(self) -> tuple[mx.array, mx.array]:
+        """The keys and values that the next token would attend to, unquantized."""
+        keys, values = self._read(self._window_start(self._length), self._length)
+        return keys, values
+
+    def pad(self, count: int) -> None:
+        """Add blank positions, to time a pass at a long context without a prefill."""
+        self._reserve(self.state, count)
+        self._length += count
+
+    def _pack(self, keys: mx.array, values: mx.array) -> list[mx.array]:
+        return [keys, values]
+
+    def _unpack(self, parts: list[mx.array]) -> tuple[Any, Any]:
+        return parts[0], parts[1]
+
+    def _window_start(self, position: int) -> int:
+        return 0 if self.window is None else max(0, position - self.window + 1)
+
+    def _first_visible(self) -> int:
+        # A fork may branch off anywhere among the pending rows; a chain continues them.
+        return self._window_start(self._length + (0 if self._layout else self._pending))
+
+    def _tree_mask(self, layout: Layout, window: int | None) -> mx.array:
+        rows = layout.sees.shape[0]
+        earlier = mx.arange(self._first_visible(), self._length)
+        mask = mx.concatenate([mx.ones((rows, earlier.size), mx.bool_), layout.sees], axis=1)
+        if window is None:
+            return mask
+        keys = mx.concatenate([earlier, layout.positions])
+        return mask & (layout.positions[-rows:, None] - keys < window)
+
+    def _read(self, start: int, end: int) -> list[mx.array]:
+        return [part[:, :, start - self._first : end - self._first] for part in self.state]
+
+    def _write(self, position: int, parts: list[mx.array]) -> None:
+        slot = position - self._first
+        for buffer, part in zip(self.state, parts, strict=True):
+            buffer[:, :, slot : slot + part.shape[2]] = part
+
+    def _reserve(self, like: list[mx.array], rows: int) -> None:
+        end = self._length + self._pending
+        if self.state and end + rows - self._first <= self.state[0].shape[2]:
+            return
+        slots = -(-rows // GROWTH) * GROWTH
+        grown = [mx.zeros((*part.shape[:2], slots, part.shape[3]), part.dtype) for part in like]
+        first = self._window_start(self._length)
+        if self.state:
+            pairs = zip(self._read(first, end), grown, strict=True)
+            grown = [mx.concatenate([kept, blank], axis=2) for kept, blank in pairs]
+        self.state, self._first = grown, first
+
+
+class QuantizedAttentionCache(AttentionCache):
+    """mlx-lm's attention turns to quantized products when its cache has `bits`."""
+
+    def __init__(self, bits: int) -> None:
+        super().__init__()
+        self.bits = bits
+        self.group_size = 64
+
+    def committed(self) -> tuple[mx.array, mx.array]:
+        keys, values = (
+            mx.dequantize(packed, scales, biases, self.group_size, self.bits)
+            for packed, scales, biases in self._unpack(self._read(0, self._length))
+        )
+        return keys, values
+
+    def _pack(self, keys: mx.array, values: mx.array) -> list[mx.array]:
+        if keys.shape[-1] % 64 or values.shape[-1] % 64:
+            self.group_size = 32
+        return [
+            part
+            for array in (keys, values)
+            for part in mx.quantize(array, group_size=self.group_size, bits=self.bits)
+        ]
+
+    def _unpack(self, parts: list[mx.array]) -> tuple[Any, Any]:
+        return tuple(parts[:3]), tuple(parts[3:])

@@ -1,0 +1,100 @@
+"""What the target and the drafters have read of a conversation. It outlives each reply."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import mlx.core as mx
+
+from engine.cache.cache import Cache
+from engine.drafters.protocol import Drafter, Guesser, Seen, Successors
+from engine.target.cpu import on_cpu
+from engine.target.model import Model
+from engine.text.prompt import Prompt, common_prefix
+
+
+class Context:
+    """Between rounds the target has read all of `tokens` but the last, the anchor."""
+
+    def __init__(self, target: Model) -> None:
+        self.target = target
+        self.tokens: list[int] = []
+        self.cache: Cache = target.new_cache()
+        self.drafters: Sequence[Drafter] = ()
+        self.taps: tuple[int, ...] = ()
+        self.top = 0
+        self._guessers: dict[Drafter, Guesser] = {}
+        self._read_by: dict[Drafter, int] = {}  # a drafter that is switched off falls behind
+
+    @property
+    def anchor(self) -> int:
+        return len(self.tokens) - 1
+
+    def guesser(self, drafter: Drafter) -> Guesser:
+        return self._guessers[drafter]
+
+    def open(self, prompt: Prompt, drafters: Sequence[Drafter]) -> int:
+        """Go back to what `prompt` shares with the text so far. Returns how much was kept."""
+        self._engage(drafters)
+        shared = max(common_prefix(self.tokens, prompt.tokens) - 1, 0)
+        # Hidden states are not kept, so the target rereads what a head has missed.
+        missed = [self._read_by[drafter] for drafter in drafters if drafter.needs.taps]
+        self.cache.rewind(min([shared, *missed]))
+        kept = self.cache.length
+        self.tokens = prompt.tokens[: kept + 1]
+        self._read_by = {drafter: min(read, kept) for drafter, read in self._read_by.items()}
+        self._show({}, prefill=True)
+        return kept
+
+    def prefill(self, prompt: Prompt) -> Iterator[int]:
+        """Read the rest of the prompt up to its last token, yielding the position reached."""
+        chunk = 256 if on_cpu() else 1024  # short enough for Stop to feel immediate
+        last = len(prompt.tokens) - 1
+        # The next turn may rewrite all that follows the last message, so come back to its end.
+        wanted = self.cache.needs_checkpoints or any(d.needs.checkpoints for d in self.drafters)
+        checkpoint = min(prompt.stable - 1, last) if wanted else 0
+        while (start := self.anchor) < last:
+            end = min(start + chunk, checkpoint if start < checkpoint else last)
+            tokens = mx.array(prompt.tokens[start:end])
+            hidden = self.target.score(tokens, self.cache, taps=self.taps).hidden
+            self.cache.commit(range(end - start))
+            mx.eval(self.cache.arrays, hidden)
+            if end == checkpoint:
+                self.cache.checkpoint()
+            self.tokens += prompt.tokens[start + 1 : end + 1]
+            self._show(hidden, prefill=True, checkpoint=end == checkpoint)
+            yield end
+        mx.clear_cache()
+
+    def advance(
+        self, tokens: Sequence[int], hidden: Mapping[int, mx.array], successors: Successors | None
+    ) -> None:
+        """Append a round's tokens, whose predecessors the cache has committed."""
+        self.tokens += tokens
+        self._show(hidden, successors)
+
+    def dismiss(self, drafter: Drafter) -> None:
+        """Free a drafter's state."""
+        self._guessers.pop(drafter, None)
+        self._read_by.pop(drafter, None)
+        self._engage([other for other in self.drafters if other is not drafter])
+
+    def _engage(self, drafters: Sequence[Drafter]) -> None:
+        self.drafters = drafters
+        self.taps = tuple({tap for drafter in drafters for tap in drafter.needs.taps})
+        self.top = max((drafter.needs.top for drafter in drafters), default=0)
+        for drafter in drafters:
+            if drafter not in self._guessers:
+                self._guessers[drafter], self._read_by[drafter] = drafter.start(), 0
+
+    def _show(
+        self,
+        hidden: Mapping[int, mx.array],
+        successors: Successors | None = None,
+        prefill: bool = False,
+        checkpoint: bool = False,
+    ) -> None:
+        for drafter in self.drafters:
+            start = self._read_by[drafter]
+            tokens = self.tokens[start:]
+            seen = Seen(start, tokens, hidden, self.cache, successors, prefill, checkpoint)
+            self._guessers[drafter].observe(seen)
+            self._read_by[drafter] = self.anchor

@@ -1,0 +1,1 @@
+"""The guessers, one file a method. `protocol` says what they do; `table` lists them."""

@@ -1,0 +1,75 @@
+"""What the loop asks of a drafter. A drafter may be wrong; the output never is."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+import mlx.core as mx
+
+from engine.cache.cache import Cache
+from engine.sampling import Sampler
+from engine.tree import Tree
+
+
+@dataclass(frozen=True)
+class Needs:
+    taps: tuple[int, ...] = ()  # the target's hidden states (see target/wiring.py)
+    top: int = 0  # the target's best few tokens at every row, rejected rows included
+    checkpoints: bool = False  # to be told where a later turn may resume
+
+
+class Successors(NamedTuple):
+    """The target's favourites after each row of a pass."""
+
+    rows: list[int]
+    tokens: list[list[int]]
+    probabilities: list[list[float]]
+
+
+@dataclass(frozen=True)
+class Seen:
+    """The target has read positions `start` up to the newest token, the anchor."""
+
+    start: int
+    tokens: Sequence[int]  # from `start` on, the anchor included
+    hidden: Mapping[int, mx.array]  # by tap, a row for each of the tokens but the anchor
+    cache: Cache  # the target's own
+    successors: Successors | None = None
+    prefill: bool = False  # part of the prompt: do the work now rather than in the first round
+    checkpoint: bool = False  # a later turn may well come back to this anchor
+
+
+class Budget(NamedTuple):
+    nodes: int
+    depth: int
+    forks: bool
+
+
+class Guesser(Protocol):
+    """A drafter's state for one sequence."""
+
+    def observe(self, seen: Seen) -> None:
+        """Forget everything from `seen.start` on, then append what was seen."""
+
+    def propose(self, budget: Budget, sampler: Sampler) -> Tree:
+        """Guess what follows the anchor."""
+
+
+class Drafter(Protocol):
+    """Loaded once, and shared by all sequences."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def key(self) -> str:
+        """Tells it from other drafters of the same name, in stored costs and odds."""
+
+    @property
+    def needs(self) -> Needs: ...
+
+    @property
+    def neural(self) -> bool:
+        """Whether each step of depth costs time on the device."""
+
+    def start(self) -> Guesser: ...

@@ -1,0 +1,72 @@
+"""An index of every substring of a growing text (Blumer et al. 1985)."""
+
+from itertools import islice
+
+ROOT = 0
+# Caps that keep the work for a token constant. Only degenerate texts reach the first.
+COUNTED_SUFFIXES = 16
+EXAMINED_FOLLOWERS = 48
+
+
+class SuffixAutomaton:
+    """A state stands for the substrings that end at the same places in the text."""
+
+    def __init__(self) -> None:
+        self._next: list[dict[int, int]] = [{}]
+        self._link = [-1]  # the state of the longest suffix that ends at more places
+        self._longest = [0]
+        self._count = [0]
+        self._whole = ROOT
+
+    def append(self, token: int) -> None:
+        """Amortised constant time."""
+        new = self._add_state({}, ROOT, self._longest[self._whole] + 1, 0)
+        state = self._whole
+        while state >= 0 and token not in self._next[state]:
+            self._next[state][token] = new
+            state = self._link[state]
+        if state >= 0:
+            self._link[new] = self._exact_state(state, token)
+        self._whole = state = new
+        for _ in range(COUNTED_SUFFIXES):
+            self._count[state] += 1
+            if (state := self._link[state]) == ROOT:
+                break
+
+    def longest_match(self) -> tuple[int, int]:
+        """The state and length of the longest suffix that has occurred before."""
+        return self.followed(self._whole, self._longest[self._whole])
+
+    def followed(self, state: int, length: int) -> tuple[int, int]:
+        """Shorten a match until something has followed it, so that a loop can go round again."""
+        while state != ROOT and not self._next[state]:
+            state = self._link[state]
+            length = self._longest[state]
+        return state, length
+
+    def followers(self, state: int) -> list[tuple[int, int, int]]:
+        """How often, which token and which state followed a match; the newest first."""
+        recent = islice(reversed(self._next[state].items()), EXAMINED_FOLLOWERS)
+        return [(self._count[after], token, after) for token, after in recent]
+
+    def _exact_state(self, state: int, token: int) -> int:
+        """The state whose longest substring is `state`'s plus `token`, split off if need be."""
+        wider = self._next[state][token]
+        length = self._longest[state] + 1
+        if self._longest[wider] == length:
+            return wider
+        exact = self._add_state(
+            dict(self._next[wider]), self._link[wider], length, self._count[wider]
+        )
+        while state >= 0 and self._next[state].get(token) == wider:
+            self._next[state][token] = exact
+            state = self._link[state]
+        self._link[wider] = exact
+        return exact
+
+    def _add_state(self, following: dict[int, int], link: int, longest: int, count: int) -> int:
+        self._next.append(following)
+        self._link.append(link)
+        self._longest.append(longest)
+        self._count.append(count)
+        return len(self._next) - 1

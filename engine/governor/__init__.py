@@ -1,0 +1,1 @@
+"""Deciding how much to guess: time is what counts."""

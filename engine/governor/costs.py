@@ -1,0 +1,82 @@
+"""What a pass and a draft cost on this machine: measured once, then corrected by live rounds."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+PIPELINED = 0  # stands among the row counts for a plain step that overlaps the next
+
+HEAT_GAIN = 0.1
+SLOWEST_GAIN = 0.02
+OUTLIER = math.log(1.5)  # one stalled round must not teach more than this
+
+
+@dataclass
+class Step:
+    """One step of the cost staircase."""
+
+    rows: int
+    seconds: float  # with an empty context
+    per_token: float  # more, for each token of context
+    seen: int = 0
+
+
+@dataclass
+class DraftCost:
+    first: float  # seconds for the first level of a draft
+    deeper: float  # and for each further one
+
+
+@dataclass
+class Costs:
+    steps: list[Step]  # PIPELINED, then rising row counts
+    drafts: dict[str, DraftCost] = field(default_factory=dict)
+    heat: float = 1.0  # how much slower than when measured the whole machine now runs
+
+    def plain(self, context: int) -> float:
+        return self._seconds(self.steps[0], context)
+
+    def passes(self, context: int) -> NDArray[np.float64]:
+        """Seconds for a pass over a tree of 0, 1, 2… nodes.
+
+        Nothing is known between two steps, so the dearer of the two is assumed.
+        """
+        rows = np.array([step.rows for step in self.steps[1:]])
+        seconds = np.array([self._seconds(step, context) for step in self.steps[1:]])
+        wanted = np.arange(1, rows[-1] + 1)
+        above = np.searchsorted(rows, wanted)
+        between = np.maximum(seconds[above], seconds[np.maximum(above - 1, 0)])
+        return np.where(rows[above] == wanted, seconds[above], between)
+
+    def draft(self, drafter: str, depth: int) -> float:
+        cost = self.drafts[drafter]
+        return self.heat * (cost.first + cost.deeper * (depth - 1)) if depth else 0.0
+
+    def saw_pass(self, rows: int, context: int, seconds: float) -> None:
+        """A step's first surprises mean it was mismeasured; later ones, that the machine changed.
+
+        Keeping the two apart stops a dear wide pass from raising the gauge's plain baseline.
+        """
+        step = next((step for step in self.steps if step.rows == rows), None)
+        if step is None:
+            return
+        surprise = _surprise(seconds, self._seconds(step, context))
+        step.seen += 1
+        own = max(1 / (step.seen + 1), SLOWEST_GAIN)
+        step.seconds *= math.exp(own * surprise)
+        step.per_token *= math.exp(own * surprise)
+        self.heat *= math.exp(HEAT_GAIN * (1 - 2 * own) * surprise)
+
+    def saw_draft(self, drafter: str, depth: int, seconds: float) -> None:
+        factor = math.exp(HEAT_GAIN * _surprise(seconds, self.draft(drafter, depth)))
+        cost = self.drafts[drafter]
+        cost.first, cost.deeper = cost.first * factor, cost.deeper * factor
+
+    def _seconds(self, step: Step, context: int) -> float:
+        return self.heat * (step.seconds + step.per_token * context)
+
+
+def _surprise(seconds: float, expected: float) -> float:
+    return min(max(math.log(max(seconds, 1e-9) / expected), -OUTLIER), OUTLIER)

@@ -1,0 +1,24 @@
+"""The best few of a long row."""
+
+import mlx.core as mx
+
+BLOCK = 128
+
+
+def top(scores: mx.array, count: int) -> tuple[mx.array, mx.array]:
+    """The columns and values of each row's `count` highest scores, the best first.
+
+    Partitioning a vocabulary is a full sort on Metal. The best tokens must lie in the blocks with
+    the highest maxima, so only those are sorted.
+    """
+    rows, width = scores.shape
+    if width <= 2 * count * BLOCK:
+        columns = mx.argsort(-scores, axis=-1)[:, :count].astype(mx.int32)
+        return columns, mx.take_along_axis(scores, columns, axis=-1)
+    padded = mx.pad(scores, [(0, 0), (0, -width % BLOCK)], constant_values=-mx.inf)
+    blocks = (padded if width % BLOCK else scores).reshape(rows, -1, BLOCK)
+    chosen = mx.argsort(-blocks.max(axis=-1), axis=-1)[:, :count].astype(mx.int32)
+    finalists = blocks[mx.arange(rows)[:, None], chosen].reshape(rows, -1)
+    places, values = top(finalists, count)
+    columns = mx.take_along_axis(chosen, places // BLOCK, axis=-1) * BLOCK + places % BLOCK
+    return mx.minimum(columns, width - 1), values

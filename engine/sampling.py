@@ -1,0 +1,178 @@
+"""The target's distribution at every row of a tree, and the noise that draws from it.
+
+Processors run in mlx-lm's order: penalties, top-p, min-p, top-k, temperature.
+"""
+
+import hashlib
+import math
+import secrets
+import struct
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import mlx.core as mx
+
+from engine.request import Acceptance, Sampling
+
+PENALTY_WINDOW = 20
+COLDEST = 1e-5  # below this temperature, scores could overflow, and the draw is greedy anyway
+
+
+def model_defaults(generation_config: Mapping[str, Any]) -> Sampling:
+    """What a checkpoint recommends. One that says nothing about sampling is greedy."""
+    given = {name: value for name, value in generation_config.items() if value is not None}
+    samples = given.get("do_sample", "temperature" in given)
+    return Sampling(
+        temperature=given.get("temperature", 1.0) if samples else 0.0,
+        top_p=given.get("top_p", 1.0),
+        top_k=max(given.get("top_k", 0), 0),
+        min_p=given.get("min_p", 0.0),
+        repetition_penalty=given.get("repetition_penalty", 1.0),
+        presence_penalty=given.get("presence_penalty", 0.0),
+        frequency_penalty=given.get("frequency_penalty", 0.0),
+    )
+
+
+class History(NamedTuple):
+    """What each row follows: a shared context, then its own lineage among the rows' tokens."""
+
+    context: Sequence[int]
+    tokens: mx.array
+    lineages: Sequence[Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Processors:
+    temperature: float = 0.0
+    top_p: float = 1.0
+    top_k: int = 0
+    min_p: float = 0.0
+    repetition_penalty: float = 1.0
+    presence_penalty: float = 0.0
+    frequency_penalty: float = 0.0
+
+    @property
+    def greedy(self) -> bool:
+        return self.temperature < COLDEST
+
+    def __call__(self, logits: mx.array, history: History | None = None) -> mx.array:
+        """Log-probabilities for [rows, vocabulary] logits. Greedy ones keep temperature 1."""
+        scores = logits.astype(mx.float32)
+        penalties = self.repetition_penalty, self.presence_penalty, self.frequency_penalty
+        if history is not None and penalties != (1, 0, 0):
+            scores = self._penalise(scores, _recent_counts(history, scores.shape[-1]))
+        if not self.greedy:
+            scores = self._truncate(scores) / self.temperature
+        return scores - mx.logsumexp(scores, axis=-1, keepdims=True)
+
+    def _penalise(self, scores: mx.array, counts: mx.array) -> mx.array:
+        factor = self.repetition_penalty
+        scaled = mx.where(scores < 0, scores * factor, scores / factor)
+        lowered = scaled - self.presence_penalty - self.frequency_penalty * counts
+        return mx.where(counts > 0, lowered, scores)
+
+    def _truncate(self, scores: mx.array) -> mx.array:
+        """Each filter keeps the scores above some floor, so only the highest floor matters."""
+        floors = []
+        top_k = 0 < self.top_k < scores.shape[-1]
+        # With top-k on, top-p need only sort those k rather than the whole vocabulary.
+        best = mx.topk(scores, self.top_k, axis=-1) if top_k else scores
+        if top_k:
+            floors.append(best.min(axis=-1, keepdims=True))
+        if 0 < self.top_p < 1:
+            total = mx.logsumexp(scores, axis=-1, keepdims=True)
+            floors.append(_nucleus_floor(best, total, self.top_p))
+        if self.min_p:
+            floors.append(best.max(axis=-1, keepdims=True) + math.log(self.min_p))
+        if not floors:
+            return scores
+        return mx.where(scores < mx.stack(floors).max(axis=0), -mx.inf, scores)
+
+
+def _nucleus_floor(best: mx.array, log_total: mx.array, top_p: float) -> mx.array:
+    rising = mx.sort(best, axis=-1)
+    mass_above = mx.cumsum(mx.exp(rising - log_total), axis=-1, reverse=True, inclusive=False)
+    return mx.take_along_axis(rising, (mass_above >= top_p).sum(axis=-1, keepdims=True), axis=-1)
+
+
+def _recent_counts(history: History, vocabulary: int) -> mx.array:
+    """How often each token occurs in the last PENALTY_WINDOW tokens of each row."""
+    context = list(history.context[-PENALTY_WINDOW:])
+    # A short context is padded with a token past the vocabulary, whose count is dropped.
+    padded = [vocabulary] * (PENALTY_WINDOW - len(context)) + context
+    pool = mx.concatenate([mx.array(padded), mx.minimum(history.tokens, vocabulary)])
+    places = [
+        [*range(PENALTY_WINDOW), *(PENALTY_WINDOW + row for row in lineage)][-PENALTY_WINDOW:]
+        for lineage in history.lineages
+    ]
+    rows = mx.arange(len(places))[:, None]
+    counts = mx.zeros((len(places), vocabulary + 1)).at[rows, pool[mx.array(places)]].add(1)
+    return counts[:, :vocabulary]
+
+
+class Purpose(IntEnum):
+    TARGET = 0
+    DRAFT = 1
+    ACCEPT = 2
+
+
+class Sampler:
+    """One reply's processors and noise. A token is the argmax of log-probability plus noise.
+
+    Under the coupled rule the noise depends on the seed and the position alone, and drafters
+    share it. Under the rejection rule every round and purpose has its own.
+    """
+
+    def __init__(self, asked: Sampling, defaults: Sampling, rule: Acceptance, vocabulary: int):
+        layers = asdict(defaults), asdict(asked)
+        values = {name: v for layer in layers for name, v in layer.items() if v is not None}
+        self._seed: int = values.pop("seed", secrets.randbits(64))
+        self.process = Processors(**values)
+        self.rule = rule
+        self.vocabulary = vocabulary
+        self._coupled_noise: dict[int, mx.array] = {}
+
+    @property
+    def draws_drafts(self) -> bool:
+        """Whether a drafter's chain should be sampled, and carry its distribution."""
+        return self.rule == "rejection" and not self.process.greedy
+
+    def perturb(
+        self,
+        logprobs: mx.array,
+        anchor: int,
+        depths: Sequence[int],
+        purpose: Purpose,
+        token_ids: mx.array | None = None,
+    ) -> mx.array:
+        """Scores whose argmax is a draw, for rows `depths` below the token at position `anchor`.
+
+        `token_ids` names the columns of a reduced vocabulary.
+        """
+        if self.process.greedy:
+            return logprobs
+        noise = {depth: self._gumbel(anchor, depth, purpose) for depth in set(depths)}
+        if token_ids is not None:
+            noise = {depth: row[token_ids] for depth, row in noise.items()}
+        return logprobs + mx.stack([noise[depth] for depth in depths])
+
+    def uniform(self, anchor: int, count: int) -> mx.array:
+        return mx.random.uniform(shape=(count,), key=self._key(Purpose.ACCEPT, anchor, 0))
+
+    def _gumbel(self, anchor: int, depth: int, purpose: Purpose) -> mx.array:
+        if self.rule == "rejection":
+            return mx.random.gumbel((self.vocabulary,), key=self._key(purpose, anchor, depth))
+        # Rounds overlap, so each position's noise is made once and kept until it is passed.
+        position = anchor + depth
+        if position not in self._coupled_noise:
+            self._coupled_noise = {p: n for p, n in self._coupled_noise.items() if p >= anchor}
+            key = self._key(Purpose.TARGET, position, 0)
+            self._coupled_noise[position] = mx.random.gumbel((self.vocabulary,), key=key)
+        return self._coupled_noise[position]
+
+    def _key(self, purpose: Purpose, position: int, depth: int) -> mx.array:
+        name = struct.pack("<4Q", self._seed, purpose, position, depth)
+        words = struct.unpack("<2I", hashlib.blake2b(name, digest_size=8).digest())
+        return mx.array(words, dtype=mx.uint32)

@@ -1,0 +1,66 @@
+"""From a checked checkpoint to a probed model and its tokenizer. None of its code is run."""
+
+import mlx.core as mx
+from mlx_lm.tokenizer_utils import TokenizerWrapper
+from mlx_lm.utils import load_model as load_network
+from mlx_lm.utils import load_tokenizer as load_mlx_tokenizer
+
+from engine.target.cpu import fit_to_device
+from engine.target.model import Model, Shape
+from engine.target.probe import MISMATCH, settle_shape
+from models.checkpoint import Checkpoint
+from models.errors import HunchError
+
+KV_BITS = (4, 8)
+
+
+def load_model(checkpoint: Checkpoint, kv_bits: int | None = None) -> Model:
+    try:
+        network, _ = load_network(checkpoint.folder, lazy=True)
+        fit_to_device(network)
+        model = Model(network, checkpoint)
+    except (*MISMATCH, KeyError, OSError) as error:
+        raise _unloadable(checkpoint, "model", error) from error
+    settle_shape(model)
+    if kv_bits is not None:
+        _quantize_cache(model, kv_bits)
+    return model
+
+
+def load_tokenizer(checkpoint: Checkpoint) -> TokenizerWrapper:
+    configs = checkpoint.config, checkpoint.text_config, checkpoint.generation_config
+    named = [config.get("eos_token_id") for config in configs]
+    ends = {
+        end for ids in named if ids is not None for end in (ids if type(ids) is list else [ids])
+    }
+    try:
+        tokenizer: TokenizerWrapper = load_mlx_tokenizer(
+            checkpoint.folder, {"trust_remote_code": False}, eos_token_ids=ends
+        )
+    except (*MISMATCH, KeyError, OSError, ImportError) as error:
+        raise _unloadable(checkpoint, "tokenizer", error) from error
+    return tokenizer
+
+
+def _quantize_cache(model: Model, bits: int) -> None:
+    model.kv_bits = bits
+    refusal = f"{model.checkpoint.name} cannot use a quantized cache; leave kv-bits out."
+    if model.shape == Shape.NONE:
+        raise HunchError(refusal)
+    try:
+        model.score(mx.array([0, 0]), model.new_cache())
+    except MISMATCH as error:
+        raise HunchError(refusal) from error
+
+
+def _unloadable(checkpoint: Checkpoint, part: str, error: Exception) -> HunchError:
+    if checkpoint.wants_own_code and ("not supported" in str(error) or "custom code" in str(error)):
+        return HunchError(
+            f"{checkpoint.name} needs its own code for its {part}, which Hunch never runs; "
+            "choose a model that mlx-lm supports."
+        )
+    cause = " ".join(str(error).split())[:200].rstrip(".")
+    return HunchError(
+        f"Cannot load the {part} of {checkpoint.name} ({cause}); "
+        "download it again, or choose a model that mlx-lm supports."
+    )

@@ -1,0 +1,82 @@
+"""A language model as the engine sees it: rows in, logits and hidden states out."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import mlx.core as mx
+import numpy as np
+from mlx import nn
+from mlx_lm.models.cache import make_prompt_cache
+
+from engine.cache.cache import Cache, stand_in
+from engine.cache.layer import Layout
+from engine.target.wiring import Taps, wire_positions, wire_recurrence
+from engine.tree import Tree
+from models.checkpoint import Checkpoint
+
+
+class Shape(IntEnum):
+    """The richest draft that a model can score and take back."""
+
+    NONE = 0
+    CHAIN = 1
+    TREE = 2
+
+
+class Scores(NamedTuple):
+    logits: mx.array  # [rows, vocabulary]
+    hidden: dict[int, mx.array]  # by tap, [rows, width]
+
+
+class Model:
+    """Holds weights only. All that changes as a text grows lives in a `Cache`."""
+
+    def __init__(self, network: Any, checkpoint: Checkpoint, kv_bits: int | None = None) -> None:
+        self.network = network
+        self.checkpoint = checkpoint
+        self.kv_bits = kv_bits
+        self.shape = Shape.TREE  # until the probe says otherwise
+        self.limit: str | None = None  # why the shape is less than a tree
+        self._language = getattr(network, "language_model", network)
+        self._body = getattr(self._language, "model", None)
+        self._taps = Taps(network.layers, getattr(self._body, "norm", None))
+        wire_positions(network)
+        wire_recurrence(network)
+        # The graph's shape is known without running it.
+        self.vocabulary: int = network(mx.array([[0]]), cache=self._native_caches()).shape[-1]
+
+    def new_cache(self) -> Cache:
+        if self.shape == Shape.NONE:
+            return Cache(self._native_caches, foreign=True)
+        return Cache(lambda: [stand_in(native, self.kv_bits) for native in self._native_caches()])
+
+    def score(
+        self, tokens: mx.array, cache: Cache, tree: Tree | None = None, taps: Sequence[int] = ()
+    ) -> Scores:
+        """One lazy pass over `tokens`: a chain, or an anchor and `tree`. The rows stay pending."""
+        layout = None if tree is None or tree.is_chain else _layout(tree, cache.length)
+        with self._taps.recording(taps) as hidden:
+            logits = self.network(tokens[None], cache=cache.begin(tokens.size, layout))
+        return Scores(logits[0], {tap: state[0] for tap, state in hidden.items()})
+
+    @property
+    def embedding(self) -> nn.Module:
+        """The input embedding, which draft heads borrow."""
+        embedding: nn.Module = self._body.embed_tokens  # type: ignore[union-attr]
+        return embedding
+
+    @property
+    def output_layer(self) -> nn.Module:
+        """The module that holds the output rows: the embedding, where the two are tied."""
+        return getattr(self._language, "lm_head", None) or self.embedding
+
+    def _native_caches(self) -> list[Any]:
+        return make_prompt_cache(self.network)
+
+
+def _layout(tree: Tree, anchor: int) -> Layout:
+    sees = np.zeros((len(tree) + 1, len(tree) + 1), dtype=bool)
+    for row, lineage in enumerate(tree.lineages):
+        sees[row, lineage] = True
+    return Layout(mx.array([anchor + depth for depth in tree.depths]), mx.array(sees))

@@ -1,0 +1,118 @@
+"""Hooks into an mlx-lm model: a position for each row, hidden-state taps, recurrent replay.
+
+Every hook passes calls straight through until one of Hunch's caches or taps is in play, so the
+same model object still works with mlx-lm's own generation.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import mlx.core as mx
+from mlx import nn
+
+from engine.cache.recurrent import RecurrentCache
+
+FINAL = -1  # the tap after the final norm; tap b >= 0 is the stream that enters layer b
+
+
+def intercept(module: nn.Module, hook: Callable[..., Any]) -> None:
+    """Route calls through `hook(original, *args)`. Attributes and parameter names are untouched."""
+    base: Any = type(module)
+
+    def call(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
+        return hook(partial(base.__call__, self), *args, **kwargs)
+
+    module.__class__ = type(base.__name__, (base,), {"__call__": call})
+
+
+def wire_positions(model: nn.Module) -> None:
+    """Let every RoPE take a position for each row."""
+    for module in model.modules():
+        if "rope" in type(module).__name__.lower():
+            intercept(module, _rotate_rows)
+
+
+def _rotate_rows(rope: Callable[..., mx.array], x: mx.array, offset: Any = 0, **kwargs: Any) -> Any:
+    if not isinstance(offset, mx.array) or offset.size in (1, x.shape[0]):
+        return rope(x, offset=offset, **kwargs)
+    # MLX takes an offset for each batch entry, not each token, so the rows become the batch.
+    return rope(x.swapaxes(0, -2), offset=offset, **kwargs).swapaxes(0, -2)
+
+
+class Taps:
+    """Records the residual stream at chosen boundaries of one forward pass."""
+
+    def __init__(self, layers: Sequence[nn.Module], final_norm: nn.Module | None) -> None:
+        self._open: dict[int, mx.array | None] = {}
+        for boundary, layer in enumerate(layers):
+            intercept(layer, partial(self._before_layer, boundary))
+        if final_norm is not None:
+            intercept(final_norm, partial(self._around_norm, len(layers)))
+
+    @contextmanager
+    def recording(self, boundaries: Sequence[int]) -> Iterator[dict[int, Any]]:
+        self._open = dict.fromkeys(boundaries)
+        try:
+            yield self._open
+        finally:
+            self._open = {}
+
+    def _before_layer(self, at: int, layer: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        if at in self._open:
+            self._open[at] = args[0]
+        return layer(*args, **kwargs)
+
+    def _around_norm(self, last: int, norm: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        normed = self._before_layer(last, norm, *args, **kwargs)
+        if FINAL in self._open:
+            self._open[FINAL] = normed
+        return normed
+
+
+def wire_recurrence(model: nn.Module) -> None:
+    """Put a tape on each recurrent mixer. All that mlx-lm has are built around a convolution."""
+    for module in model.modules():
+        if any(isinstance(child, nn.Conv1d) for child in module.values()):
+            _Tape(module)
+
+
+class _Tape:
+    """Remembers a mixer's projections, so that its recurrence can be rerun without its weights."""
+
+    def __init__(self, mixer: nn.Module) -> None:
+        self._recording: list[mx.array] | None = None
+        self._playing: Iterator[mx.array] | None = None
+        intercept(mixer, self._mix)
+        for child in mixer.values():
+            if isinstance(child, nn.Linear | nn.QuantizedLinear):
+                intercept(child, self._project)
+
+    def _project(self, linear: Callable[[mx.array], mx.array], x: mx.array) -> mx.array:
+        if self._playing is not None:
+            return next(self._playing)
+        projected = linear(x)
+        if self._recording is not None:
+            self._recording.append(projected)
+        return projected
+
+    def _mix(self, mixer: Callable[..., Any], x: mx.array, *args: Any, **kwargs: Any) -> Any:
+        cache = next((a for a in (*args, *kwargs.values()) if isinstance(a, RecurrentCache)), None)
+        if cache is None or x.shape[1] == 1:
+            return mixer(x, *args, **kwargs)
+        projections = self._recording = []
+
+        def replay(rows: int) -> None:
+            # Only the state is wanted: the mixer's output stays lazy and is never computed.
+            self._playing = (projected[:, :rows] for projected in projections)
+            try:
+                mixer(x[:, :rows], *args, **kwargs)
+            finally:
+                self._playing = None
+
+        cache.can_replay(replay)
+        try:
+            return mixer(x, *args, **kwargs)
+        finally:
+            self._recording = None

@@ -1,0 +1,95 @@
+"""A conversation, through the model's chat template, as tokens."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any
+
+from jinja2 import TemplateError
+from mlx_lm.tokenizer_utils import TokenizerWrapper
+
+from engine.request import Request
+from models.errors import HunchError
+
+LONGEST_TOKEN = 48  # characters; lets a huge prompt be refused without tokenizing it
+_QUOTE = "\U0010fffd"  # private use: brackets the number of a control token that was merely typed
+
+
+@dataclass(frozen=True)
+class Prompt:
+    tokens: list[int]
+    stable: int = 0  # how many of them the next turn's prompt will start with too
+    in_reasoning: bool = False  # whether the template itself opened a reasoning block
+    continued: list[int] = field(default_factory=list)  # the end of a reply that is to go on
+
+
+class Template:
+    def __init__(self, tokenizer: TokenizerWrapper, context_length: int) -> None:
+        self._tokenizer = tokenizer
+        self._context_length = context_length
+        added = tokenizer.added_tokens_decoder.values()
+        self._controls = sorted((t.content for t in added if t.special), key=len, reverse=True)
+        self._control = re.compile("|".join(map(re.escape, self._controls)) or r"(?!)")
+
+    @property
+    def can_think(self) -> bool:
+        return "enable_thinking" in str(self._tokenizer.chat_template)
+
+    def prompt(self, request: Request) -> Prompt:
+        characters = sum(len(message.text) for message in request.messages)
+        self._check_length(characters // LONGEST_TOKEN, "over ")
+        turns = [{"role": m.role, "content": self._quote(m.text)} for m in request.messages]
+        begun = turns.pop()["content"] if turns[-1]["role"] == "assistant" else ""
+        # An answer that is to go on is past its reasoning.
+        opening = self._render(turns, True, False if begun else request.thinking)
+        tokens = self._encode(opening + begun)
+        self._check_length(len(tokens), "")
+        history = self._encode(self._render(turns, False, request.thinking))
+        opener = self._tokenizer.think_start
+        return Prompt(
+            tokens,
+            stable=common_prefix(tokens, history),
+            in_reasoning=bool(opener and not begun and opening.rstrip().endswith(opener)),
+            continued=tokens[-1:] if begun else [],
+        )
+
+    def _check_length(self, tokens: int, about: str) -> None:
+        if tokens >= self._context_length:
+            raise HunchError(
+                f"The prompt has {about}{tokens:,} tokens, but the model's context holds "
+                f"{self._context_length:,} with the reply; shorten it or start a new chat."
+            )
+
+    def _render(self, turns: list[dict[str, str]], open_reply: bool, thinking: bool | None) -> str:
+        if not self._tokenizer.has_chat_template:
+            return "\n\n".join(turn["content"] for turn in turns)
+        switch: dict[str, Any] = {} if thinking is None else {"enable_thinking": thinking}
+        try:
+            text: str = self._tokenizer.apply_chat_template(
+                turns, tokenize=False, add_generation_prompt=open_reply, **switch
+            )
+        except (TemplateError, ValueError, IndexError) as error:
+            raise HunchError(f"The model's chat template refuses this chat: {error}") from error
+        return text
+
+    def _quote(self, text: str) -> str:
+        """Hide control tokens in a message, so that it cannot close its turn or forge another."""
+        text = text.replace(_QUOTE, "").encode("utf-8", "replace").decode()
+        return self._control.sub(lambda m: f"{_QUOTE}{self._controls.index(m[0])}{_QUOTE}", text)
+
+    def _encode(self, text: str) -> list[int]:
+        encode = self._tokenizer.encode
+        tokens: list[int] = []
+        for index, piece in enumerate(text.split(_QUOTE)):
+            if index % 2:
+                typed = self._controls[int(piece)]
+                tokens += encode(typed, add_special_tokens=False, split_special_tokens=True)
+            else:
+                # A template writes its own start token; bare text needs the tokenizer's.
+                bare = index == 0 and not self._tokenizer.has_chat_template
+                tokens += encode(piece, add_special_tokens=bare, verbose=False)
+        return tokens
+
+
+def common_prefix(first: list[int], second: list[int]) -> int:
+    differences = (i for i, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))

@@ -1,0 +1,118 @@
+"""The draft tree. A chain is a tree without forks; speculation off is the empty tree."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Self, cast
+
+import mlx.core as mx
+
+from engine.records import ANCHOR
+
+
+class Node(NamedTuple):
+    token: int
+    parent: int  # an earlier node, or ANCHOR
+    chance: float  # of being kept if its parent is
+    source: str
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Guesses at what follows the anchor. The shape is known; the tokens may still be lazy.
+
+    The target scores one row for the anchor and then one for each node, so node i is row i + 1.
+    """
+
+    tokens: mx.array
+    chances: mx.array
+    parents: tuple[int, ...]
+    sources: tuple[str, ...]
+    drawn_from: mx.array | None = None  # [nodes, vocabulary], for a chain that was sampled
+
+    @classmethod
+    def of(cls, nodes: Sequence[Node] = ()) -> Self:
+        return cls(
+            mx.array([node.token for node in nodes], dtype=mx.int32),
+            mx.array([node.chance for node in nodes], dtype=mx.float32),
+            tuple(node.parent for node in nodes),
+            tuple(node.source for node in nodes),
+        )
+
+    def __len__(self) -> int:
+        return len(self.parents)
+
+    @cached_property
+    def nodes(self) -> list[Node]:
+        """The tree on the host. This waits for a lazy one."""
+        mx.eval(self.tokens, self.chances)
+        columns = ints(self.tokens), self.parents, floats(self.chances), self.sources
+        return [Node(*fields) for fields in zip(*columns, strict=True)]
+
+    @cached_property
+    def lineages(self) -> list[tuple[int, ...]]:
+        """For each row, the rows that lead from the anchor to it, both included."""
+        lineages: list[tuple[int, ...]] = [(0,)]
+        for row, parent in enumerate(self.parents, start=1):
+            lineages.append((*lineages[parent + 1], row))
+        return lineages
+
+    @property
+    def depths(self) -> list[int]:
+        return [len(lineage) - 1 for lineage in self.lineages]
+
+    @property
+    def is_chain(self) -> bool:
+        return self.parents == chain_parents(len(self))
+
+
+def chain_parents(length: int) -> tuple[int, ...]:
+    return tuple(range(ANCHOR, length - 1))
+
+
+def path_chances(nodes: Sequence[Node]) -> list[float]:
+    """Each node's chance of being reached and kept. Their sum is the expected accepted length."""
+    chances: list[float] = []
+    for node in nodes:
+        chances.append(node.chance * (1.0 if node.parent == ANCHOR else chances[node.parent]))
+    return chances
+
+
+def best_first(nodes: Sequence[Node]) -> list[int]:
+    """Node indices, likeliest first. Any prefix is a tree, as no child outranks its parent."""
+    chances = path_chances(nodes)
+    return sorted(range(len(nodes)), key=lambda index: -chances[index])
+
+
+def best_branch(nodes: Sequence[Node], below: int = ANCHOR) -> list[int]:
+    """The chain that follows the likeliest child at every fork."""
+    branch = []
+    while children := [index for index, node in enumerate(nodes) if node.parent == below]:
+        below = max(children, key=lambda index: nodes[index].chance)
+        branch.append(below)
+    return branch
+
+
+def subtree(nodes: Sequence[Node], keep: Iterable[int]) -> list[Node]:
+    """The nodes in `keep`, renumbered in that order; parents must come before their children."""
+    place = {ANCHOR: ANCHOR}
+    kept: list[Node] = []
+    for index in keep:
+        place[index] = len(kept)
+        kept.append(nodes[index]._replace(parent=place[nodes[index].parent]))
+    return kept
+
+
+def ints(array: mx.array) -> list[int]:
+    return cast(list[int], array.tolist())
+
+
+def floats(array: mx.array) -> list[float]:
+    return cast(list[float], array.tolist())
+
+
+def node_depths(nodes: Sequence[Node]) -> list[int]:
+    depths: list[int] = []
+    for node in nodes:
+        depths.append(1 if node.parent == ANCHOR else depths[node.parent] + 1)
+    return depths
