@@ -2,7 +2,7 @@
 
 from PySide6.QtCore import QPointF, QRectF, QSize, Qt
 from PySide6.QtGui import QColor, QPaintEvent
-from PySide6.QtWidgets import QAbstractButton, QMenu, QPushButton
+from PySide6.QtWidgets import QAbstractButton, QMenu, QPushButton, QStyle, QStyleOptionButton
 
 from app.widgets.basics import round_pen, smooth_painter
 from app.widgets.theme import current_theme
@@ -53,16 +53,28 @@ class DropDown(QPushButton):
         self.choices = QMenu(self)
         self.setMenu(self.choices)
 
+    def sizeHint(self) -> QSize:
+        width = self.fontMetrics().horizontalAdvance(self.text()) + 40
+        return QSize(width, super().sizeHint().height())
+
     def set_title(self, title: str) -> None:
         self.setText(
             literal(self.fontMetrics().elidedText(title, Qt.TextElideMode.ElideMiddle, 240))
         )
 
-    def paintEvent(self, event: QPaintEvent) -> None:
-        super().paintEvent(event)
+    def paintEvent(self, _: QPaintEvent) -> None:
+        # Style sheets drop the padding of a button that has a menu, so the title is set by hand.
+        theme, option = current_theme(), QStyleOptionButton()
+        self.initStyleOption(option)
+        flags = Qt.AlignmentFlag.AlignVCenter | Qt.TextFlag.TextShowMnemonic
         tip = QPointF(self.width() - 15, self.height() / 2 + 2)
         with smooth_painter(self) as painter:
-            painter.setPen(round_pen(current_theme().muted, 1.5))
+            self.style().drawControl(
+                QStyle.ControlElement.CE_PushButtonBevel, option, painter, self
+            )
+            painter.setPen(QColor(theme.text if self.isEnabled() else theme.muted))
+            painter.drawText(self.rect().adjusted(12, 0, 0, 0), flags, self.text())
+            painter.setPen(round_pen(theme.muted, 1.5))
             painter.drawPolyline([tip + QPointF(-3.5, -3.5), tip, tip + QPointF(3.5, -3.5)])
 
 
