@@ -105,4 +105,8 @@ def _leaves(caches: Sequence[Any]) -> Iterator[LayerCache]:
 
 
 def _arrays(nested: list[Any]) -> list[mx.array]:
-    return [leaf for leaf in dict(tree_flatten(nested, destination={})).values() if isinstance(leaf, mx.array)]
+    return [
+        leaf
+        for leaf in dict(tree_flatten(nested, destination={})).values()
+        if isinstance(leaf, mx.array)
+    ]

@@ -1,0 +1,100 @@
+"""Ways to drive the engine, and mlx-lm's plain decoding to hold it against."""
+
+from dataclasses import dataclass, field
+
+from engine.drafters.protocol import Needs
+from engine.records import ANCHOR, Round
+from engine.request import Message, Request, Sampling, Speculation
+from engine.summary import summarise
+from engine.tree import Node, Tree
+
+# isort: split
+import mlx.core as mx
+from mlx_lm.generate import generate_step
+from mlx_lm.sample_utils import make_logits_processors
+
+SAMPLING = set(Sampling.__dataclass_fields__)
+SPECULATION = set(Speculation.__dataclass_fields__)
+
+
+def request(*texts, max_tokens=40, **options):
+    """Alternating user and assistant messages, with any option of the three dataclasses."""
+    messages = tuple(Message(("user", "assistant")[i % 2], text) for i, text in enumerate(texts))
+    sampling = Sampling(**{k: options.pop(k) for k in SAMPLING & set(options)})
+    speculation = Speculation(**{k: options.pop(k) for k in SPECULATION & set(options)})
+    return Request(messages, sampling, speculation, max_tokens, **options)
+
+
+def rounds(engine, *texts, **options):
+    return [e for e in engine.generate(request(*texts, **options)) if isinstance(e, Round)]
+
+
+def reply(engine, *texts, **options):
+    return summarise(rounds(engine, *texts, **options))
+
+
+def prompt_tokens(engine, *texts, **options):
+    return engine._template.prompt(request(*texts, **options)).tokens
+
+
+def mlx_lm_greedy(engine, *texts, max_tokens=40, kv_bits=None, **penalties):
+    """Through mlx-lm's own template call, loop and caches, which no hook of Hunch's touches."""
+    turns = [{"role": m.role, "content": m.content} for m in request(*texts).messages]
+    prompt = engine._tokenizer.apply_chat_template(turns, add_generation_prompt=True)
+    network, cache = engine._target.network, None
+    if kv_bits:
+        cache = [
+            native.to_quantized(32, kv_bits) if type(native).__name__ == "KVCache" else native
+            for native in engine._target._native_caches()
+        ]
+    steps = generate_step(
+        mx.array(prompt),
+        network,
+        max_tokens=max_tokens,
+        prompt_cache=cache,
+        logits_processors=make_logits_processors(**penalties),
+    )
+    tokens = []
+    for token, _ in steps:
+        if token in engine._tokenizer.eos_token_ids:
+            break
+        tokens.append(token)
+    return tuple(tokens)
+
+
+@dataclass(eq=False)
+class Scripted:
+    """A drafter that knows the reply, and spoils guess number `wrong[round]` of each draft."""
+
+    text: list
+    wrong: list = field(default_factory=lambda: [None])
+    depth: int = 4
+    name = key = "scripted"
+    needs = Needs()
+    neural = False
+    proposals = 0
+
+    def start(self):
+        return self
+
+    def observe(self, seen):
+        self.length = seen.start + len(seen.tokens)
+
+    def propose(self, budget, sampler):
+        wrong = self.wrong[self.proposals % len(self.wrong)]
+        self.proposals += 1
+        nodes, parent = [], ANCHOR
+        coming = self.text[self.length : self.length + min(self.depth, budget.depth)]
+        for level, token in enumerate(coming):
+            if budget.forks and level % 2 == 0:
+                nodes.append(Node((token + 2) % 256, parent, 0.1, self.name))
+            nodes.append(
+                Node((token + 1) % 256 if level == wrong else token, parent, 0.8, self.name)
+            )
+            parent = len(nodes) - 1
+        return Tree.of(nodes)
+
+
+def use_drafter(monkeypatch, engine, drafter):
+    monkeypatch.setattr(engine._stable, "choose", lambda _: [drafter])
+    return drafter

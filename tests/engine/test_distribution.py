@@ -1,0 +1,141 @@
+"""Sampled continuations follow the exact distribution that mlx-lm's processors define."""
+
+from collections import Counter
+from dataclasses import replace
+from shutil import copytree
+
+import pytest
+from scipy.stats import chisquare
+
+from engine import scoring, verify
+from engine.drafters.protocol import Needs
+from engine.engine import Engine
+from engine.records import ANCHOR
+from engine.tree import Node, Tree
+from tests.engine.helpers import prompt_tokens, reply, use_drafter
+
+# isort: split
+import mlx.core as mx
+from mlx_lm import sample_utils
+
+PROMPT = "hi"
+LENGTH = 4  # the first token comes alone; then a draft two deep, and the bonus token
+SAMPLES = 700
+PENALTIES = {"repetition_penalty": 1.3, "presence_penalty": 0.2, "frequency_penalty": 0.2}
+FILTERS = {"temperature": 0.8, "top_p": 0.9, "min_p": 0.05, "top_k": 3}
+
+
+def next_token_probabilities(network, tokens):
+    logits = network(mx.array([tokens]))[:, -1]
+    for process in sample_utils.make_logits_processors(**PENALTIES):
+        logits = process(mx.array(tokens), logits)
+    logprobs = sample_utils.apply_top_p(logits - mx.logsumexp(logits), FILTERS["top_p"])
+    logprobs = sample_utils.apply_min_p(logprobs, FILTERS["min_p"])
+    logprobs = sample_utils.apply_top_k(logprobs, FILTERS["top_k"])
+    probabilities = mx.softmax(logprobs[0] / FILTERS["temperature"]).tolist()
+    return {token: p for token, p in enumerate(probabilities) if p > 0}
+
+
+@pytest.fixture(scope="module")
+def engine(tiny_llama):
+    return Engine(tiny_llama)
+
+
+@pytest.fixture(scope="module")
+def exact(engine):
+    prompt, texts = prompt_tokens(engine, PROMPT), {(): 1.0}
+    for _ in range(LENGTH):
+        texts = {
+            (*text, token): chance * p
+            for text, chance in texts.items()
+            for token, p in next_token_probabilities(
+                engine._target.network, [*prompt, *text]
+            ).items()
+        }
+    return texts
+
+
+@pytest.fixture(scope="module")
+def near_twin(tiny_llama, tmp_path_factory):
+    """A draft model that agrees with the target often, but with other probabilities."""
+    folder = copytree(tiny_llama, tmp_path_factory.mktemp("twin") / "model")
+    weights = mx.load(f"{tiny_llama}/model.safetensors")
+    head = weights["lm_head.weight"]
+    noise = mx.random.normal(head.shape, key=mx.random.key(0))
+    weights["lm_head.weight"] = 2 * head + 0.08 * noise
+    mx.save_safetensors(str(folder / "model.safetensors"), weights)
+    return str(folder)
+
+
+class PartialTree:
+    """Offers two of the three possible tokens at each fork."""
+
+    name = key = "partial"
+    needs = Needs()
+    neural = False
+
+    def __init__(self, exact, prompt_length):
+        self.exact, self.prompt_length, self.tokens = exact, prompt_length, []
+
+    def start(self):
+        return self
+
+    def observe(self, seen):
+        self.tokens[seen.start :] = seen.tokens
+
+    def propose(self, budget, sampler):
+        nodes = []
+
+        def fork(text, parent, depth):
+            options = {t[len(text)] for t in self.exact if t[: len(text)] == text}
+            for token in sorted(options)[:2]:
+                nodes.append(Node(token, parent, 0.4, self.name))
+                if depth > 1:
+                    fork((*text, token), len(nodes) - 1, depth - 1)
+
+        fork(tuple(self.tokens[self.prompt_length :]), ANCHOR, budget.depth)
+        return Tree.of(nodes)
+
+
+def p_value(engine, exact, **options):
+    options |= {"max_tokens": LENGTH, "budget": 6, **PENALTIES, **FILTERS}
+    replies = [reply(engine, PROMPT, seed=seed, **options) for seed in range(SAMPLES)]
+    assert 0 < sum(r.accepted for r in replies) < sum(r.drafted for r in replies)
+    counts = Counter(r.token_ids for r in replies)
+    if not counts.keys() <= exact.keys():
+        return 0.0
+    # Rare continuations share a cell, so that every expected count is large enough.
+    cells = Counter(), Counter()
+    for text, chance in exact.items():
+        cell = text if chance * SAMPLES >= 5 else "rare"
+        cells[0][cell] += counts[text]
+        cells[1][cell] += chance * SAMPLES / sum(exact.values())
+    return chisquare([cells[0][cell] for cell in cells[1]], list(cells[1].values())).pvalue
+
+
+@pytest.mark.parametrize("rule", ["coupled", "rejection"])
+def test_chains(engine, exact, near_twin, rule):
+    assert p_value(engine, exact, acceptance=rule, drafter="draft", drafter_model=near_twin) > 0.01
+
+
+@pytest.mark.parametrize("rule", ["coupled", "rejection"])
+def test_trees(engine, exact, monkeypatch, rule):
+    use_drafter(monkeypatch, engine, PartialTree(exact, len(prompt_tokens(engine, PROMPT))))
+    assert p_value(engine, exact, acceptance=rule) > 0.01
+
+
+def test_a_verifier_that_favours_its_guesses_fails(engine, exact, monkeypatch):
+    """The classic bias: a chosen guess is tested as though it had been drawn with chance 0.5."""
+
+    def biased(logprobs, tree, sampler, anchor):
+        verdict = verify.verify(logprobs, tree, sampler, anchor)
+        picks = verdict.picks.tolist()
+        luck = sampler.uniform(anchor, len(tree)).tolist()
+        for node, p, u in zip(tree.nodes, verdict.guess_probabilities.tolist(), luck, strict=True):
+            if u < p / 0.5:
+                picks[node.parent + 1] = node.token
+        return replace(verdict, picks=mx.array(picks))
+
+    monkeypatch.setattr(scoring, "verify", biased)
+    use_drafter(monkeypatch, engine, PartialTree(exact, len(prompt_tokens(engine, PROMPT))))
+    assert p_value(engine, exact, acceptance="rejection") < 1e-6

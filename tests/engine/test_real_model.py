@@ -1,0 +1,34 @@
+"""SmolLM2-135M's greedy tokens are mlx-lm's, whoever drafts."""
+
+import pytest
+
+from engine.engine import Engine
+from engine.request import DRAFTERS
+from tests.engine.helpers import mlx_lm_greedy, reply
+
+PROMPT = "Repeat exactly, twice: the café in 北京 opens at nine, and closes at five."
+
+
+@pytest.fixture(scope="module")
+def engine(smol):
+    return Engine(smol)
+
+
+@pytest.fixture(scope="module")
+def expected(engine):
+    return mlx_lm_greedy(engine, PROMPT, max_tokens=32)
+
+
+@pytest.mark.parametrize("drafter", [name for name in DRAFTERS if name not in ("mtp", "eagle")])
+def test_greedy_tokens_are_mlx_lms(engine, expected, smol, drafter):
+    options = {"drafter_model": smol, "budget": 3} if drafter == "draft" else {"budget": 7}
+    got = reply(engine, PROMPT, drafter=drafter, max_tokens=32, **options)
+    assert got.token_ids == expected
+    assert got.text == engine._tokenizer.decode(list(expected))
+    assert (got.accepted > 0) == (drafter != "none")
+
+
+def test_coupled_text_is_the_same_on_and_off_at_temperature_one(engine):
+    options = {"temperature": 1.0, "seed": 5, "max_tokens": 24}
+    plain = reply(engine, PROMPT, drafter="none", **options)
+    assert reply(engine, PROMPT, drafter="auto", **options).token_ids == plain.token_ids

@@ -1,0 +1,50 @@
+from hypothesis import given
+from hypothesis import strategies as st
+
+from engine.ranking import top
+from engine.records import Kind, Span
+from engine.sampling import Processors
+from engine.text.spans import SpanStream
+
+# isort: split
+import mlx.core as mx
+from mlx_lm import sample_utils
+
+
+@given(
+    seed=st.integers(0, 99),
+    top_p=st.sampled_from([0.1, 0.5, 0.9, 1.0]),
+    top_k=st.sampled_from([0, 1, 5, 40]),
+    min_p=st.sampled_from([0.0, 0.05, 0.5]),
+    temperature=st.sampled_from([0.3, 1.0, 2.0]),
+)
+def test_filters_match_mlx_lms_sampler(seed, top_p, top_k, min_p, temperature):
+    logits = 2 * mx.random.normal((3, 50), key=mx.random.key(seed))
+    sampler = sample_utils.make_sampler(temperature, top_p, min_p, top_k=top_k)
+    drawing = sample_utils.categorical_sampling
+    sample_utils.categorical_sampling = lambda scores, t: mx.softmax(scores / t, axis=-1)
+    try:
+        expected = sampler(logits - mx.logsumexp(logits, axis=-1, keepdims=True))
+    finally:
+        sample_utils.categorical_sampling = drawing
+    ours = mx.exp(Processors(temperature, top_p, top_k, min_p)(logits))
+    assert mx.allclose(ours, expected, atol=1e-5)
+
+
+@given(width=st.sampled_from([9, 1024, 5000, 49152]), count=st.integers(1, 8))
+def test_the_best_few_are_those_of_a_full_sort(width, count):
+    scores = mx.random.normal((2, width), key=mx.random.key(width + count))
+    assert top(scores, count)[0].tolist() == mx.argsort(-scores, axis=-1)[:, :count].tolist()
+
+
+@given(st.lists(st.text("abc", min_size=1, max_size=3)), st.text("abc", min_size=1, max_size=4))
+def test_text_is_cut_at_the_first_stop_however_it_is_split(pieces, stop):
+    stream, shown = SpanStream([stop]), []
+    for piece in pieces:
+        stream.add(Span(stop, Kind.REJECTED, "", 0, 0, 0))
+        stream.add(Span(piece, Kind.PLAIN, "", 0, 1, None))
+        shown += stream.take()
+        if stream.stopped:
+            break
+    shown += stream.take(last=True)
+    assert "".join(s.text for s in shown if s.kind == Kind.PLAIN) == "".join(pieces).split(stop)[0]
