@@ -1,0 +1,56 @@
+"""Strict loading: a head with a wrong tensor would not fail, only guess badly."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import mlx.core as mx
+from mlx import nn
+from mlx.utils import tree_flatten
+from mlx_lm.utils import infer_quant_config
+
+from engine.target.model import Model
+from models.checkpoint import Checkpoint
+from models.errors import HunchError
+
+
+def read_tensors(checkpoint: Checkpoint, names: Iterable[str]) -> dict[str, mx.array]:
+    """Lazily, so that a head inside a large checkpoint reads only its own bytes."""
+    wanted = {name: checkpoint.tensors[name].file for name in names}
+    files: dict[Any, Any] = {file: mx.load(str(file)) for file in set(wanted.values())}
+    return {name: files[file][name] for name, file in wanted.items()}
+
+
+def fill(module: nn.Module, weights: Mapping[str, mx.array], checkpoint: Checkpoint) -> None:
+    """Give `module` exactly these weights, quantized where they are, or say which is wrong."""
+
+    def packing(path: str, part: nn.Module) -> bool | dict[str, Any]:
+        packed = f"{path}.scales" in weights and f"{path}.weight" in weights
+        return infer_quant_config(path, part, dict(weights)) if packed else False
+
+    try:
+        nn.quantize(module, class_predicate=packing)
+    except (ValueError, ZeroDivisionError) as error:
+        raise damaged(checkpoint, "has quantized tensors of the wrong shape") from error
+    expected: dict[str, Any] = dict(tree_flatten(module.parameters(), destination={}))
+    if missing := sorted(expected.keys() - weights.keys()):
+        raise damaged(checkpoint, f"lacks the tensor {missing[0]}")
+    if extra := sorted(weights.keys() - expected.keys()):
+        raise damaged(checkpoint, f"has an unexpected tensor, {extra[0]}")
+    for name, wanted in expected.items():
+        if weights[name].shape != wanted.shape:
+            shapes = f"{list(weights[name].shape)}, not {list(wanted.shape)}"
+            raise damaged(checkpoint, f"has the tensor {name} with shape {shapes}")
+    module.load_weights(list(weights.items()))
+    module.eval()
+
+
+def require_match(checkpoint: Checkpoint, target: Model, what: str, its: Any, ours: Any) -> None:
+    if its != ours:
+        raise HunchError(
+            f"{checkpoint.name} was made for another model: its {what} is {its}, but that of "
+            f"{target.checkpoint.name} is {ours}; choose a head made for this model."
+        )
+
+
+def damaged(checkpoint: Checkpoint, problem: str) -> HunchError:
+    return HunchError(f"{checkpoint.name} {problem}; download it again or choose another drafter.")
