@@ -1,0 +1,61 @@
+"""The head of Qwen3.5, Qwen3.6 and Qwen3-Next, which is also what Hunch trains for any model."""
+
+import copy
+from typing import Any
+
+import mlx.core as mx
+from mlx import nn
+from mlx_lm.models.base import create_attention_mask
+from mlx_lm.models.qwen3_5 import DecoderLayer, TextModelArgs
+
+from engine.cache.cache import Cache
+from engine.heads.head import Head
+from engine.heads.mtp.borrowed import Borrowed
+from engine.heads.weights import fill, read_tensors, require_match
+from engine.target.model import Model
+from engine.target.wiring import FINAL
+from models.checkpoint import Checkpoint
+
+
+class QwenHead(Head):
+    taps = (FINAL,)
+
+    def __init__(self, args: TextModelArgs, borrowed: Borrowed) -> None:
+        super().__init__()
+        width, eps = args.hidden_size, args.rms_norm_eps
+        self.pre_fc_norm_embedding = nn.RMSNorm(width, eps)
+        self.pre_fc_norm_hidden = nn.RMSNorm(width, eps)
+        self.fc = nn.Linear(2 * width, width, bias=False)
+        self.layers = [DecoderLayer(args, args.full_attention_interval - 1)]
+        self.norm = nn.RMSNorm(width, eps)
+        self.borrowed = borrowed
+
+    def __call__(
+        self, tokens: mx.array, states: mx.array, caches: list[Any], target: Cache
+    ) -> tuple[mx.array, mx.array]:
+        embedded = self.pre_fc_norm_embedding(self.borrowed.embed(tokens))
+        x = self.fc(mx.concatenate([embedded, self.pre_fc_norm_hidden(states)], axis=-1))
+        outputs = self.norm(self.layers[0](x, create_attention_mask(x, caches[0]), caches[0]))
+        return outputs, outputs
+
+    def logits(self, outputs: mx.array) -> mx.array:
+        return self.borrowed.logits(outputs)
+
+    @property
+    def token_ids(self) -> mx.array | None:
+        return self.borrowed.token_ids
+
+
+def build_qwen(config: dict[str, Any], target: Model) -> Head:
+    """A head with random weights, from a sidecar's config."""
+    args = TextModelArgs.from_dict(copy.deepcopy(config["text_config"]))
+    return QwenHead(args, Borrowed(target, config.get("hunch", {}).get("token_ids")))
+
+
+def load_qwen(checkpoint: Checkpoint, target: Model) -> Head:
+    for what, key in ("width", "hidden_size"), ("vocabulary", "vocab_size"):
+        its, ours = checkpoint.text_config.get(key), target.checkpoint.text_config.get(key)
+        require_match(checkpoint, target, what, its, ours)
+    head = build_qwen(checkpoint.config, target)
+    fill(head, read_tensors(checkpoint, checkpoint.tensors), checkpoint)
+    return head
