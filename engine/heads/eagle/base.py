@@ -1,0 +1,88 @@
+"""What all EAGLE heads share: a vocabulary, through their own layers or the target's."""
+
+import copy
+from dataclasses import dataclass
+
+import mlx.core as mx
+import numpy as np
+from mlx import nn
+
+from engine.cache.attention import AttentionCache
+from engine.cache.cache import Cache
+from engine.heads.eagle.backbone import Backbone, UnsupportedError
+from engine.heads.head import Head
+from engine.target.model import Model
+
+
+@dataclass(frozen=True, slots=True)
+class Design:
+    """What every generation of EAGLE has, whichever layout it was published in."""
+
+    backbone: Backbone
+    taps: tuple[int, ...]
+    target_width: int
+    draft_vocabulary: int
+    own_embedding: bool
+    own_output: bool
+
+
+@dataclass(slots=True)
+class _Borrowed:
+    """No module, so that MLX neither saves, trains nor quantizes what it holds."""
+
+    embedding: nn.Module
+    output: nn.Module
+
+
+class EagleHead(Head):
+    layers: list[nn.Module]
+
+    def __init__(self, design: Design, target: Model) -> None:
+        super().__init__()
+        self.design, self.taps = design, design.taps
+        self._borrowed = _Borrowed(target.embedding, target.output_layer)
+        self._token_ids: mx.array | None = None
+        backbone = design.backbone
+        if design.own_embedding:
+            self.embed_tokens = nn.Embedding(backbone.vocabulary, backbone.width)
+        if design.own_output:
+            self.lm_head = nn.Linear(backbone.width, design.draft_vocabulary, bias=False)
+        if design.draft_vocabulary != backbone.vocabulary:
+            self.d2t = mx.zeros(design.draft_vocabulary, mx.int64)  # target id minus draft id
+            self.t2d = mx.zeros(backbone.vocabulary, mx.bool_)  # whether the draft has the token
+            self.freeze(keys=["d2t", "t2d"], recurse=False)
+
+    def new_cache(self) -> Cache:
+        return Cache(lambda: [AttentionCache() for _ in self.layers])
+
+    @property
+    def token_ids(self) -> mx.array | None:
+        return self._token_ids
+
+    def embed(self, tokens: mx.array) -> mx.array:
+        layer = self.embed_tokens if self.design.own_embedding else self._borrowed.embedding
+        return layer(tokens)
+
+    def logits(self, outputs: mx.array) -> mx.array:
+        layer = self.lm_head if self.design.own_output else self._borrowed.output
+        logits: mx.array = getattr(layer, "as_linear", layer)(outputs)
+        return logits
+
+    def settle_vocabulary(self) -> None:
+        """Once the tables are filled: check them, and keep only their rows of a borrowed output."""
+        if "d2t" not in self:
+            return
+        ids = np.arange(self.d2t.size) + np.array(self.d2t.astype(mx.int64))
+        if not np.array_equal(np.sort(ids), np.flatnonzero(np.array(self.t2d.astype(mx.bool_)))):
+            raise UnsupportedError("has tensors d2t and t2d that name different tokens")
+        self._token_ids = mx.array(ids, mx.int32)
+        if not self.design.own_output:
+            self._borrowed.output = select_rows(self._borrowed.output, self._token_ids)
+
+
+def select_rows(layer: nn.Module, rows: mx.array) -> nn.Module:
+    """A smaller output layer. Quantized groups lie within a row, so they need no unpacking."""
+    selected = copy.copy(layer)
+    selected.update({name: tensor[rows] for name, tensor in layer.parameters().items()})
+    mx.eval(selected.parameters())
+    return selected

@@ -1,0 +1,100 @@
+"""From a checkpoint to a head that is known to fit its target, or from a config to a new head."""
+
+from typing import Any
+
+import mlx.core as mx
+
+from engine.heads.eagle.backbone import UnsupportedError
+from engine.heads.eagle.base import Design, select_rows
+from engine.heads.eagle.eagle1 import Eagle1
+from engine.heads.eagle.eagle3 import Eagle3, Eagle3Design
+from engine.heads.eagle.layouts import common_names, read_design, speculators_eagle3
+from engine.heads.head import Head
+from engine.heads.weights import damaged, fill, read_tensors, require_match
+from engine.target.model import Model
+from models.checkpoint import Checkpoint
+from models.errors import HunchError
+
+
+def load_eagle(checkpoint: Checkpoint, target: Model) -> Head:
+    try:
+        names = common_names(checkpoint.tensors)
+        design = read_design(checkpoint.config, set(names.values()), len(target.network.layers))
+        _require_target(checkpoint, design, target)
+        head = (
+            Eagle3(design, target) if isinstance(design, Eagle3Design) else Eagle1(design, target)
+        )
+    except UnsupportedError as error:
+        raise _unsupported(checkpoint, error) from error
+    except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise damaged(checkpoint, f"has a malformed config ({error!r})") from error
+    weights = {names[name]: tensor for name, tensor in read_tensors(checkpoint, names).items()}
+    if "d2t" not in head and "d2t" in weights and not weights["d2t"].any():
+        # Some trainers save the tables even where they map each token to itself.
+        weights = {name: tensor for name, tensor in weights.items() if name not in ("d2t", "t2d")}
+    fill(head, weights, checkpoint)
+    try:
+        head.settle_vocabulary()
+    except UnsupportedError as error:
+        raise damaged(checkpoint, str(error)) from error
+    # float16 weights and bfloat16 states would be multiplied in float32.
+    head.set_dtype(_embedded(target).dtype)
+    return head
+
+
+def build_eagle3(
+    config: dict[str, Any], target: Model, token_ids: mx.array, *, own_output: bool = True
+) -> Head:
+    """An untrained head from a speculators config, which drafts only `token_ids`.
+
+    Its `lm_head` starts as the target's rows for those tokens. Without `own_output` it borrows
+    them instead, and has no `lm_head` to train or to save.
+    """
+    names = ["lm_head.weight"] if own_output else []
+    head = Eagle3(speculators_eagle3(config, names, len(target.network.layers)), target)
+    ids = mx.sort(token_ids).astype(mx.int32)
+    if ids.size != head.design.draft_vocabulary:
+        raise ValueError(f"draft_vocab_size is {head.design.draft_vocabulary}, not {ids.size}")
+    if "d2t" in head:
+        head.d2t = (ids - mx.arange(ids.size)).astype(mx.int64)
+        head.t2d[ids] = True
+    head.settle_vocabulary()
+    if own_output:
+        rows = select_rows(target.output_layer, ids)
+        head.lm_head.weight = _unpacked(rows).astype(mx.float32)
+    return head
+
+
+def _unpacked(layer: Any) -> mx.array:
+    if "scales" not in layer:
+        return mx.array(layer.weight)
+    packing = layer.group_size, layer.bits, layer.mode
+    return mx.dequantize(layer.weight, layer.scales, layer.get("biases"), *packing)
+
+
+def _embedded(target: Model) -> mx.array:
+    """Never evaluated: its shape and type are those of the target's states."""
+    embedded: mx.array = target.embedding(mx.array([0]))
+    return embedded
+
+
+def _require_target(checkpoint: Checkpoint, design: Design, target: Model) -> None:
+    width = _embedded(target).shape[-1]
+    require_match(checkpoint, target, "hidden size", design.target_width, width)
+    require_match(checkpoint, target, "vocabulary", design.backbone.vocabulary, target.vocabulary)
+    if design.backbone.width != width and not (design.own_embedding and design.own_output):
+        absent = "lm_head" if design.own_embedding else "embed_tokens"
+        raise damaged(checkpoint, f"lacks the tensor {absent}.weight")
+    verifier = (checkpoint.config.get("speculators_config") or {}).get("verifier") or {}
+    its, ours = _families(verifier), _families(target.checkpoint.config)
+    if its and ours and its.isdisjoint(ours):
+        require_match(checkpoint, target, "family", min(its), min(ours))
+
+
+def _families(config: dict[str, Any]) -> set[str]:
+    """Qwen3 for Qwen3ForCausalLM, as a conversion may drop a model's other modalities."""
+    return {name.partition("For")[0] for name in config.get("architectures") or ()}
+
+
+def _unsupported(checkpoint: Checkpoint, error: UnsupportedError) -> HunchError:
+    return HunchError(f"{checkpoint.name} {error}; choose another drafter.")
