@@ -11,7 +11,9 @@ from mlx_lm.models.qwen3_5 import DecoderLayer, TextModelArgs
 from engine.cache.cache import Cache
 from engine.heads.head import Head
 from engine.heads.mtp.borrowed import Borrowed
-from engine.heads.weights import fill, read_tensors, require_match
+from engine.heads.mtp.checks import reading_config, require_family, require_options, require_sizes
+from engine.heads.mtp.qwen_tensors import read_qwen_tensors
+from engine.heads.weights import fill
 from engine.target.model import Model
 from engine.target.wiring import FINAL
 from models.checkpoint import Checkpoint
@@ -47,15 +49,21 @@ class QwenHead(Head):
 
 
 def build_qwen(config: dict[str, Any], target: Model) -> Head:
-    """A head with random weights, from a sidecar's config."""
-    args = TextModelArgs.from_dict(copy.deepcopy(config["text_config"]))
-    return QwenHead(args, Borrowed(target, config.get("hunch", {}).get("token_ids")))
+    """A head with random weights, from a sidecar's config or a whole model's."""
+    settings = copy.deepcopy(config.get("text_config", config))  # mlx-lm edits what it is given
+    if settings.get("model_type") == "qwen3_next":
+        # Its RoPE settings lie at the top level, where Qwen3.5's defaults would override them.
+        settings.setdefault("rope_parameters", None)
+    token_ids = config.get("hunch", {}).get("token_ids")
+    return QwenHead(TextModelArgs.from_dict(settings), Borrowed(target, token_ids))
 
 
 def load_qwen(checkpoint: Checkpoint, target: Model) -> Head:
-    for what, key in ("width", "hidden_size"), ("vocabulary", "vocab_size"):
-        its, ours = checkpoint.text_config.get(key), target.checkpoint.text_config.get(key)
-        require_match(checkpoint, target, what, its, ours)
-    head = build_qwen(checkpoint.config, target)
-    fill(head, read_tensors(checkpoint, checkpoint.tensors), checkpoint)
+    if "hunch" not in checkpoint.config:
+        require_family(checkpoint, target)
+    require_sizes(checkpoint, target, checkpoint.text_config.get("hidden_size"))
+    require_options(checkpoint, {"hidden_act": "silu", "mtp_use_dedicated_embeddings": False})
+    with reading_config(checkpoint):
+        head = build_qwen(checkpoint.config, target)
+    fill(head, read_qwen_tensors(checkpoint), checkpoint)
     return head
