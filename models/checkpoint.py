@@ -7,13 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from models.errors import HunchError
-from models.weights import TensorInfo, missing_shards, read_header, weight_files
+from models.torch_files import read_torch_file
+from models.weights import (
+    MTP_PACK,
+    TensorInfo,
+    is_pickle,
+    missing_shards,
+    read_header,
+    weight_files,
+)
 
 __all__ = ["Checkpoint", "TensorInfo", "read_checkpoint"]
 
 CONFIG = "config.json"
 TOKENIZER_CONFIG = "tokenizer_config.json"
-PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,17 +44,23 @@ class Checkpoint:
         return any(part.get("auto_map") for part in (self.config, tokenizer_config))
 
 
-def read_checkpoint(folder: Path, name: str) -> Checkpoint:
-    """Describe the model in `folder`, or say which of its files is wrong."""
+def read_checkpoint(folder: Path, name: str, *, drafter: bool = False) -> Checkpoint:
+    """Describe the model in `folder`, or say which of its files is wrong.
+
+    Only a `drafter` may have pickled weights.
+    """
     try:
         files = file_names(folder)
-        _refuse_missing_shards(folder, name, files)
-        check_layout(name, files)
+        weights = weight_files(files, drafter)
+        _refuse_missing_shards(folder, name, weights)
+        check_layout(name, files, drafter)
         config = read_settings(folder / CONFIG)
         check_needs_no_code(name, config)
         tensors: dict[str, TensorInfo] = {}
-        for file in weight_files(files):
-            tensors |= read_header(folder / file)
+        for file in weights:
+            tensors |= (
+                _describe_pickle(folder / file) if is_pickle(file) else read_header(folder / file)
+            )
         generation_config = read_settings(folder / "generation_config.json")
     except OSError as error:
         raise HunchError(
@@ -57,8 +70,9 @@ def read_checkpoint(folder: Path, name: str) -> Checkpoint:
 
 
 def file_names(folder: Path) -> list[str]:
-    """The files in a folder, without links whose target is gone."""
-    return sorted(path.name for path in folder.iterdir() if path.is_file())
+    """The files in a folder that loading may use, without links whose target is gone."""
+    names = [*(path.name for path in folder.iterdir()), MTP_PACK]
+    return sorted(name for name in names if (folder / name).is_file())
 
 
 def read_settings(file: Path) -> dict[str, Any]:
@@ -75,13 +89,13 @@ def read_settings(file: Path) -> dict[str, Any]:
     return settings
 
 
-def check_layout(name: str, files: Collection[str]) -> None:
+def check_layout(name: str, files: Collection[str], drafter: bool = False) -> None:
     """Refuse, by the names of its files alone, a folder or repo that cannot be a usable model."""
-    if not weight_files(files):
+    if not weight_files(files, drafter):
         mend = "choose a safetensors or MLX version of the model"
         if gguf := next((file for file in files if file.endswith(".gguf")), None):
             raise HunchError(f"{name} has only GGUF weights ({gguf}); {mend}.")
-        if pickle := next((file for file in files if file.endswith(PICKLES)), None):
+        if pickle := next(filter(is_pickle, files), None):
             raise HunchError(
                 f"{name} has only pickled weights ({pickle}), which can run code; {mend}."
             )
@@ -98,6 +112,11 @@ def check_needs_no_code(name: str, config: dict[str, Any]) -> None:
         )
 
 
-def _refuse_missing_shards(folder: Path, name: str, files: list[str]) -> None:
-    if missing := missing_shards(folder, weight_files(files)):
+def _describe_pickle(file: Path) -> dict[str, TensorInfo]:
+    stored = read_torch_file(file).items()
+    return {name: TensorInfo(file, tensor.shape, tensor.kind.dtype) for name, tensor in stored}
+
+
+def _refuse_missing_shards(folder: Path, name: str, weights: list[str]) -> None:
+    if missing := missing_shards(folder, weights):
         raise HunchError(f"{name} lacks the weights file {missing[0]}; download the model again.")

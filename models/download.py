@@ -16,7 +16,7 @@ from models.errors import HunchError
 from models.home import write_atomically
 from models.local import repo_cache
 from models.progress import OnProgress, Progress
-from models.weights import weight_files
+from models.weights import is_looked_at, weight_files
 
 __all__ = ["download_model"]
 
@@ -34,12 +34,12 @@ SETTINGS_FILES = {
 }
 
 
-def download_model(repo: str, on_progress: OnProgress) -> Path:
+def download_model(repo: str, on_progress: OnProgress, drafter: bool = False) -> Path:
     """Fetch the files that loading needs, keeping those already there, and return their folder."""
     with _explaining_failures(repo):
         commit, listing = _list_repo(repo)
-        check_layout(repo, listing)
-        sizes = {file: listing[file] for file in _files_to_load(listing)}
+        check_layout(repo, listing, drafter)
+        sizes = {file: listing[file] for file in _files_to_load(listing, drafter)}
         folder = repo_cache(repo) / "snapshots" / commit
         absent = [file for file in sizes if not (folder / file).is_file()]
         needed, total = sum(sizes[file] for file in absent), sum(sizes.values())
@@ -64,23 +64,24 @@ def download_model(repo: str, on_progress: OnProgress) -> Path:
 
 
 def _list_repo(repo: str) -> tuple[str, dict[str, int]]:
-    """The newest commit, and the size of each of its top-level files."""
+    """The newest commit, and the size of each of its files that loading may use."""
     api = HfApi()
     commit = api.model_info(repo, timeout=ANSWER_SECONDS).sha
     if not commit:
         raise HunchError(f"{repo} is an empty repository; choose another model.")
-    entries = api.list_repo_tree(repo, revision=commit)
-    return commit, {entry.path: entry.size for entry in entries if isinstance(entry, RepoFile)}
+    entries = api.list_repo_tree(repo, revision=commit, recursive=True)
+    files = (entry for entry in entries if isinstance(entry, RepoFile))
+    return commit, {file.path: file.size for file in files if is_looked_at(file.path)}
 
 
-def _files_to_load(listing: Mapping[str, int]) -> list[str]:
+def _files_to_load(listing: Mapping[str, int], drafter: bool) -> list[str]:
     """The config first, so that a refusal comes before the gigabytes; the weights last."""
     settings = [
         file
         for file in listing
         if file != CONFIG and (file in SETTINGS_FILES or file.endswith(SETTINGS_SUFFIXES))
     ]
-    return [CONFIG, *settings, *sorted(weight_files(listing), key=listing.__getitem__)]
+    return [CONFIG, *settings, *sorted(weight_files(listing, drafter), key=listing.__getitem__)]
 
 
 def _check_room(repo: str, needed: int) -> None:

@@ -25,9 +25,9 @@ def installed_models() -> list[str]:
     return sorted(found, key=str.casefold)
 
 
-def is_installed(name: str) -> bool:
+def is_installed(name: str, *, drafter: bool = False) -> bool:
     """Whether a folder or a repo id can be loaded without a download."""
-    return (named_folder(name) or cached_folder(name)) is not None
+    return (named_folder(name) or cached_folder(name, drafter)) is not None
 
 
 def named_folder(name: str) -> Path | None:
@@ -48,7 +48,7 @@ def repo_cache(repo: str) -> Path:
     return _cache_root() / f"models--{repo.replace('/', '--')}"
 
 
-def cached_folder(repo: str) -> Path | None:
+def cached_folder(repo: str, drafter: bool = False) -> Path | None:
     """The snapshot of a repo's main branch, if all that loading needs is in it."""
     if not is_repo_id(repo):
         return None
@@ -58,7 +58,7 @@ def cached_folder(repo: str) -> Path | None:
         files = file_names(folder)
     except (OSError, ValueError):
         return None
-    weights = weight_files(files)
+    weights = weight_files(files, drafter)
     if CONFIG not in files or not weights or missing_shards(folder, weights):
         return None
     # A drafter's head has no tokenizer, but another program may also have skipped it.

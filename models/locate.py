@@ -11,21 +11,26 @@ __all__ = ["locate"]
 
 
 def locate(
-    name: str, on_progress: OnProgress = ignore_progress, *, download: bool = True
+    name: str,
+    on_progress: OnProgress = ignore_progress,
+    *,
+    download: bool = True,
+    drafter: bool = False,
 ) -> Checkpoint:
     """Find a folder or a repo id. Only a repo that is incomplete in the cache uses the network.
 
-    During a download, `on_progress` may be called from another thread.
+    During a download, `on_progress` may be called from another thread. Only a `drafter` may have
+    pickled weights.
     """
-    folder = named_folder(name) or cached_folder(name)
+    folder = named_folder(name) or cached_folder(name, drafter)
     if folder is None:
         _check_repo_id(name)
         if not download:
             raise HunchError(f"{name} is not downloaded; choose it by name to download it.")
         from models.download import download_model  # its HTTP client is slow to import
 
-        folder = download_model(name, on_progress)
-    return read_checkpoint(folder, name)
+        folder = download_model(name, on_progress, drafter)
+    return read_checkpoint(folder, name, drafter=drafter)
 
 
 def _check_repo_id(name: str) -> None:

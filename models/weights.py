@@ -8,14 +8,18 @@ from pathlib import Path
 
 from models.errors import HunchError
 
-__all__ = ["TensorInfo", "missing_shards", "read_header", "weight_files"]
+__all__ = ["TensorInfo", "is_pickle", "missing_shards", "read_header", "weight_files"]
 
 INDEX = "model.safetensors.index.json"
+MTP_PACK = "mtp/weights.safetensors"  # the only weights outside a model's top folder
 LENGTH_BYTES = 8  # a safetensors file opens with the length of its JSON header
 MAX_HEADER_BYTES = 100_000_000  # the format's own limit
 
-SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d+)-of-(?P<count>\d{1,5})\.safetensors")
+SHARD = re.compile(r"(?P<stem>.+)-(?P<number>\d+)-of-(?P<count>\d{1,5})(?P<suffix>\.\w+)")
 OTHER_PRECISION = re.compile(r"\.(fp16|bf16|fp32)[.-]")
+PICKLES = (".bin", ".pt", ".pth", ".ckpt", ".pkl")
+PICKLED_MODEL = re.compile(r"pytorch_model(-\d+-of-\d+)?\.bin")
+TRAINING_STATE = re.compile(r"optim|schedul|scaler|rng_state|training_")
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,13 +29,32 @@ class TensorInfo:
     dtype: str  # as safetensors spells it: "BF16", "F32", "U32"
 
 
-def weight_files(names: Iterable[str]) -> list[str]:
-    """Those of a repo's or a folder's files that hold its weights, without second copies."""
-    found = sorted(
-        name
-        for name in names
-        if name.endswith(".safetensors") and "/" not in name and not name.startswith(".")
-    )
+def weight_files(names: Iterable[str], drafter: bool = False) -> list[str]:
+    """Those of a repo's or a folder's files that hold its weights, without second copies.
+
+    Many drafters were published only as pickles. A target's must be safetensors.
+    """
+    visible = sorted(name for name in names if is_looked_at(name) and not name.startswith("."))
+    return _safetensors_files(visible) or (_pickled_files(visible) if drafter else [])
+
+
+def is_looked_at(name: str) -> bool:
+    """Whether a path within a model's folder is one that loading may use."""
+    return "/" not in name or name == MTP_PACK
+
+
+def is_pickle(name: str) -> bool:
+    return name.endswith(PICKLES)
+
+
+def _pickled_files(names: list[str]) -> list[str]:
+    return list(filter(PICKLED_MODEL.fullmatch, names)) or [
+        name for name in names if name.endswith(".pt") and not TRAINING_STATE.search(name)
+    ]
+
+
+def _safetensors_files(names: list[str]) -> list[str]:
+    found = [name for name in names if name.endswith(".safetensors")]
     found = [name for name in found if not OTHER_PRECISION.search(name)] or found
     if any(name.startswith("model") for name in found):
         return [name for name in found if name.startswith(("model", "mtp"))]
@@ -46,9 +69,10 @@ def missing_shards(folder: Path, present: list[str]) -> list[str]:
         expected = set()
     for shard in filter(None, map(SHARD.fullmatch, present)):
         stem, count, width = shard["stem"], shard["count"], len(shard["number"])
-        expected |= {f"{stem}-{n:0{width}}-of-{count}.safetensors" for n in range(1, int(count))}
+        ending = f"-of-{count}{shard['suffix']}"
+        expected |= {f"{stem}-{n:0{width}}{ending}" for n in range(1, int(count))}
         if not any(name.startswith(f"{stem}-{0:0{width}}-") for name in present):  # counts from 1
-            expected.add(f"{stem}-{int(count):0{width}}-of-{count}.safetensors")
+            expected.add(f"{stem}-{int(count):0{width}}{ending}")
     return sorted(name for name in expected if not (folder / name).is_file())
 
 
@@ -64,13 +88,12 @@ def read_header(file: Path) -> dict[str, TensorInfo]:
     size = file.stat().st_size
     with file.open("rb") as stream:
         opening = stream.read(LENGTH_BYTES)
-        if opening == b"version ":
-            raise HunchError(f"{file} is only a Git LFS pointer; run `git lfs pull` in its folder.")
+        refuse_pointer(file, opening)
         length = int.from_bytes(opening, "little")
         if length > MAX_HEADER_BYTES:
             raise _corrupt(file)
         if size < LENGTH_BYTES + length:
-            raise HunchError(f"{file} is cut off after {size:,} bytes; {_mend(file)}.")
+            raise HunchError(f"{file} is cut off after {size:,} bytes; {mend_file(file)}.")
         header = stream.read(length)
     try:
         tensors, data_bytes = _parse_header(file, header)
@@ -78,7 +101,9 @@ def read_header(file: Path) -> dict[str, TensorInfo]:
         raise _corrupt(file) from error
     whole = LENGTH_BYTES + length + data_bytes
     if size < whole:
-        raise HunchError(f"{file} is cut off: it has {size:,} of {whole:,} bytes; {_mend(file)}.")
+        raise HunchError(
+            f"{file} is cut off: it has {size:,} of {whole:,} bytes; {mend_file(file)}."
+        )
     if size > whole:
         raise _corrupt(file)
     return tensors
@@ -93,10 +118,15 @@ def _parse_header(file: Path, header: bytes) -> tuple[dict[str, TensorInfo], int
     return tensors, max((int(entry["data_offsets"][1]) for entry in entries.values()), default=0)
 
 
-def _mend(file: Path) -> str:
+def refuse_pointer(file: Path, opening: bytes) -> None:
+    if opening == b"version ":
+        raise HunchError(f"{file} is only a Git LFS pointer; run `git lfs pull` in its folder.")
+
+
+def mend_file(file: Path) -> str:
     # In the cache the file is a link, and a download would only link the bad bytes again.
     return f"delete {file.resolve() if file.is_symlink() else 'it'} and download the model again"
 
 
 def _corrupt(file: Path) -> HunchError:
-    return HunchError(f"{file} is corrupt, or is not a safetensors file; {_mend(file)}.")
+    return HunchError(f"{file} is corrupt, or is not a safetensors file; {mend_file(file)}.")

@@ -1,6 +1,7 @@
 """Strict loading: a head with a wrong tensor would not fail, only guess badly."""
 
 from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import mlx.core as mx
@@ -11,13 +12,29 @@ from mlx_lm.utils import infer_quant_config
 from engine.target.model import Model
 from models.checkpoint import Checkpoint
 from models.errors import HunchError
+from models.torch_files import read_torch_file
+from models.weights import is_pickle
 
 
 def read_tensors(checkpoint: Checkpoint, names: Iterable[str]) -> dict[str, mx.array]:
     """Lazily, so that a head inside a large checkpoint reads only its own bytes."""
     wanted = {name: checkpoint.tensors[name].file for name in names}
-    files: dict[Any, Any] = {file: mx.load(str(file)) for file in set(wanted.values())}
-    return {name: files[file][name] for name, file in wanted.items()}
+    tensors: dict[str, mx.array] = {}
+    for file in set(wanted.values()):
+        tensors |= _read_file(file, [name for name in wanted if wanted[name] == file])
+    return tensors
+
+
+def _read_file(file: Path, names: list[str]) -> dict[str, mx.array]:
+    if not is_pickle(file.name):
+        loaded: Any = mx.load(str(file))
+        return {name: loaded[name] for name in names}
+    stored = read_torch_file(file)
+    arrays = {name: mx.array(stored[name].read()) for name in names}
+    return {
+        name: array.view(mx.bfloat16) if stored[name].kind.dtype == "BF16" else array
+        for name, array in arrays.items()
+    }
 
 
 def fill(module: nn.Module, weights: Mapping[str, mx.array], checkpoint: Checkpoint) -> None:

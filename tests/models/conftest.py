@@ -54,6 +54,7 @@ class Handler(BaseHTTPRequestHandler):
             tree = [
                 {"type": "file", "path": file, "size": len(data), "oid": digest(data)}
                 for file, data in files.items()
+                if "/" not in file or "recursive=true" in self.path.lower()
             ]
             return self.answer(json.dumps(tree).encode())
         file = "/".join(rest[2:])

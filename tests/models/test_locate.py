@@ -4,9 +4,11 @@ import subprocess
 import sys
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 from huggingface_hub import constants, hf_hub_download, snapshot_download
 from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
+from safetensors.numpy import save
 
 from models import download
 from models.errors import HunchError
@@ -31,6 +33,16 @@ def test_downloads_only_what_loads_and_counts_each_byte_once(hub, files, monkeyp
     assert (done[0], done[-1]) == (0, total)
     assert done == sorted(done)
     assert total - len(files[SECOND]) + 100 in done  # it moves within a file too
+
+
+def test_an_mtp_pack_is_the_only_file_fetched_from_a_subfolder(hub, files):
+    pack = "mtp/weights.safetensors"
+    files |= {pack: save({"mtp.fc": np.ones(2, np.float32)})}
+    files |= {"original/config.json": b"{}", "original/model.safetensors": files[FIRST]}
+    checkpoint = locate(REPO)
+    assert [file for file in hub.fetched if "/" in file] == [pack]
+    assert checkpoint.tensors["mtp.fc"].file == checkpoint.folder / pack
+    assert locate(REPO, download=False) == checkpoint
 
 
 def test_xet_reports_a_byte_once():
