@@ -16,7 +16,7 @@ class BlockHead(Head):
     taps = (FINAL,)
 
     def __init__(self, block: nn.Module, borrowed: Borrowed) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.input_layernorm = block.input_layernorm
         self.self_attn = block.self_attn
         self.post_attention_layernorm = block.post_attention_layernorm
@@ -25,7 +25,8 @@ class BlockHead(Head):
 
     def decode(self, x: mx.array, mask: mx.array | str | None, cache: Any) -> mx.array:
         x = x + self.self_attn(self.input_layernorm(x), mask, cache)
-        return x + self.mlp(self.post_attention_layernorm(x))
+        decoded: mx.array = x + self.mlp(self.post_attention_layernorm(x))
+        return decoded
 
     def logits(self, outputs: mx.array) -> mx.array:
         return self.borrowed.logits(outputs)

@@ -1,7 +1,7 @@
 """The target's embedding and output layer, as a head uses them."""
 
 import copy
-from collections.abc import Sequence
+from typing import Any
 
 import mlx.core as mx
 from mlx import nn
@@ -12,20 +12,20 @@ from engine.target.model import Model
 class Borrowed:
     """Not a module, so that a head never trains, saves, casts or quantizes what it holds."""
 
-    def __init__(self, target: Model, token_ids: Sequence[int] | None = None) -> None:
+    def __init__(self, target: Model, token_ids: list[int] | None = None) -> None:
         if token_ids is not None and not _are_tokens(token_ids, target.vocabulary):
             raise ValueError("its token_ids are not distinct tokens of the model")
         self.embed = target.embedding
         self.token_ids = None if token_ids is None else mx.array(token_ids)
         output = target.output_layer
-        self._output = output if self.token_ids is None else _only_rows(output, self.token_ids)
+        self._output: Any = output if self.token_ids is None else _only_rows(output, self.token_ids)
 
     def logits(self, outputs: mx.array) -> mx.array:
         logits: mx.array = getattr(self._output, "as_linear", self._output)(outputs)
         return logits
 
 
-def _are_tokens(ids: Sequence[int], vocabulary: int) -> bool:
+def _are_tokens(ids: list[int], vocabulary: int) -> bool:
     known = {token for token in ids if type(token) is int and 0 <= token < vocabulary}
     return 0 < len(known) == len(ids)
 

@@ -24,7 +24,7 @@ class GemmaAssistant(Head):
     taps = (FINAL,)
 
     def __init__(self, config: dict[str, Any], target: Model) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         # The target's last layer of each kind that owns a cache. Those with none come after all.
         owners = [layer.self_attn for layer in target.network.layers if layer.self_attn.has_kv]
         sources = {attention.layer_type: attention for attention in owners}
@@ -67,7 +67,7 @@ class GemmaAssistant(Head):
 
 class _Body(nn.Module):
     def __init__(self, args: ModelArgs) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.embed_tokens = nn.Embedding(args.vocab_size, args.hidden_size)  # for output only
         self.layers = [DecoderLayer(args, index) for index in range(args.num_hidden_layers)]
         self.norm = nn.RMSNorm(args.hidden_size, args.rms_norm_eps)
@@ -77,7 +77,7 @@ class _Clusters(nn.Module):
     """Scores only the tokens of the likeliest clusters. The rest get one less than the worst."""
 
     def __init__(self, config: dict[str, Any], width: int, vocabulary: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._count = config.get("num_centroids", 2048)
         self._kept = config.get("centroid_intermediate_top_k", 32)
         if vocabulary % self._count or not 0 < self._kept <= self._count:

@@ -23,7 +23,7 @@ class QwenHead(Head):
     taps = (FINAL,)
 
     def __init__(self, args: TextModelArgs, borrowed: Borrowed) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         width, eps = args.hidden_size, args.rms_norm_eps
         self.pre_fc_norm_embedding = nn.RMSNorm(width, eps)
         self.pre_fc_norm_hidden = nn.RMSNorm(width, eps)
