@@ -18,10 +18,10 @@ class Borrowed:
         self.embed = target.embedding
         self.token_ids = None if token_ids is None else mx.array(token_ids)
         output = target.output_layer
-        self._output: Any = output if self.token_ids is None else _only_rows(output, self.token_ids)
+        self.output: Any = output if self.token_ids is None else _only_rows(output, self.token_ids)
 
     def logits(self, outputs: mx.array) -> mx.array:
-        logits: mx.array = getattr(self._output, "as_linear", self._output)(outputs)
+        logits: mx.array = getattr(self.output, "as_linear", self.output)(outputs)
         return logits
 
 
@@ -33,6 +33,8 @@ def _are_tokens(ids: list[int], vocabulary: int) -> bool:
 def _only_rows(layer: nn.Module, rows: mx.array) -> nn.Module:
     """Quantized layers are packed along each row, so their rows are gathered as they are."""
     reduced = copy.copy(layer)
+    # Without the hooks on the target's layer, which may hold on to all of its rows.
+    reduced.__class__ = next(k for k in type(layer).__mro__ if k.__module__.startswith("mlx"))
     reduced.update({name: array[rows] for name, array in layer.parameters().items()})
     mx.eval(reduced.parameters())
     return reduced

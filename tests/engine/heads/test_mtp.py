@@ -11,7 +11,7 @@ from engine.heads.mtp import build_mtp, load_mtp
 from engine.heads.mtp.gemma import GemmaAssistant
 from engine.target.load import load_model
 from engine.target.model import Model
-from engine.target.wiring import FINAL, wire_positions
+from engine.target.wiring import FINAL, intercept, wire_positions
 from models.checkpoint import read_checkpoint
 from models.errors import HunchError
 
@@ -215,6 +215,14 @@ def test_a_built_head_loads_back_and_scores_only_its_tokens(tmp_path, tiny_model
     )
     assert (built.token_ids, loaded.token_ids.tolist()) == (None, token_ids)
     assert mx.allclose(reduced, whole[..., mx.array(token_ids)], atol=1e-5)
+
+
+def test_a_hook_on_the_targets_output_layer_does_not_undo_the_reduction(tiny_model):
+    target = load_model(checkpoint(Path(tiny_model())))
+    whole = target.output_layer.weight
+    intercept(target.output_layer, lambda _, x: x @ whole.T)
+    head = build_mtp(own_config(token_ids=[7, 3]), target)
+    assert mx.allclose(head.logits(mx.ones(64)), whole[mx.array([7, 3])].sum(axis=1), atol=1e-5)
 
 
 @pytest.mark.parametrize("token_ids", [[], [320], [-1], [1, 1], ["1"], 7])
