@@ -105,7 +105,7 @@ class Attention(nn.Module):
     """Unlike mlx-lm's, its input may be wider than its output, and it has each family's options."""
 
     def __init__(self, backbone: Backbone, input_width: int, window: int | None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.head_width, self.window = backbone.head_width, window
         queries, keys = backbone.heads * self.head_width, backbone.kv_heads * self.head_width
         self.q_proj = nn.Linear(input_width, queries, bias=backbone.qkv_bias)
@@ -140,7 +140,7 @@ class Layer(nn.Module):
     """An ordinary decoder layer."""
 
     def __init__(self, backbone: Backbone, index: int, input_width: int | None = None) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.input_layernorm: nn.Module = backbone.norm()
         self.self_attn = Attention(backbone, input_width or backbone.width, backbone.windows[index])
         self.post_attention_layernorm = backbone.norm()

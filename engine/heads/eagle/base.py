@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass
+from typing import Any
 
 import mlx.core as mx
 import numpy as np
@@ -38,9 +39,9 @@ class EagleHead(Head):
     layers: list[nn.Module]
 
     def __init__(self, design: Design, target: Model) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self.design, self.taps = design, design.taps
-        self._borrowed = _Borrowed(target.embedding, target.output_layer)
+        self.borrowed = _Borrowed(target.embedding, target.output_layer)
         self._token_ids: mx.array | None = None
         backbone = design.backbone
         if design.own_embedding:
@@ -60,11 +61,12 @@ class EagleHead(Head):
         return self._token_ids
 
     def embed(self, tokens: mx.array) -> mx.array:
-        layer = self.embed_tokens if self.design.own_embedding else self._borrowed.embedding
-        return layer(tokens)
+        layer = self.embed_tokens if self.design.own_embedding else self.borrowed.embedding
+        embeddings: mx.array = layer(tokens)
+        return embeddings
 
     def logits(self, outputs: mx.array) -> mx.array:
-        layer = self.lm_head if self.design.own_output else self._borrowed.output
+        layer: Any = self.lm_head if self.design.own_output else self.borrowed.output
         logits: mx.array = getattr(layer, "as_linear", layer)(outputs)
         return logits
 
@@ -77,12 +79,14 @@ class EagleHead(Head):
             raise UnsupportedError("has tensors d2t and t2d that name different tokens")
         self._token_ids = mx.array(ids, mx.int32)
         if not self.design.own_output:
-            self._borrowed.output = select_rows(self._borrowed.output, self._token_ids)
+            self.borrowed.output = select_rows(self.borrowed.output, self._token_ids)
 
 
 def select_rows(layer: nn.Module, rows: mx.array) -> nn.Module:
     """A smaller output layer. Quantized groups lie within a row, so they need no unpacking."""
     selected = copy.copy(layer)
+    # A hook on the target's layer (see target/wiring.py) may multiply by all of its rows.
+    selected.__class__ = next(k for k in type(layer).__mro__ if k.__module__.startswith("mlx"))
     selected.update({name: tensor[rows] for name, tensor in layer.parameters().items()})
     mx.eval(selected.parameters())
     return selected

@@ -37,6 +37,14 @@ def _rename(name: str) -> str:
     return PREFIXES.get(first + dot, first + dot) + rest
 
 
+def as_published(message: str, published: Collection[str]) -> str:
+    """A message about a tensor, with the name that this checkpoint gives or would give it."""
+    for theirs, ours in PREFIXES.items():
+        if any(name.startswith(theirs) for name in published):
+            message = message.replace(f" {ours}", f" {theirs}")
+    return message
+
+
 def read_design(config: Config, names: Collection[str], depth: int) -> Eagle1Design | Eagle3Design:
     """`names` are common names, and `depth` is the number of the target's layers."""
     kind = config.get("speculators_model_type")
@@ -83,7 +91,7 @@ def _deepspec(config: Config, names: Collection[str], depth: int) -> Eagle3Desig
     if count(config, "num_target_layers", depth) != depth:
         layers = config["num_target_layers"]
         raise UnsupportedError(f"was made for a model of {layers} layers, not {depth}")
-    taps = _taps(config["target_layer_ids"], depth, shift=1)
+    taps = _taps(config["target_layer_ids"], depth, shift=1)  # they name layers' outputs
     design = _eagle3(config, _of_family(config, "qwen3"), names, taps)
     return replace(design, token_in_every_layer=True)
 

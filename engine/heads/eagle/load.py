@@ -8,7 +8,7 @@ from engine.heads.eagle.backbone import UnsupportedError
 from engine.heads.eagle.base import Design, select_rows
 from engine.heads.eagle.eagle1 import Eagle1
 from engine.heads.eagle.eagle3 import Eagle3, Eagle3Design
-from engine.heads.eagle.layouts import common_names, read_design, speculators_eagle3
+from engine.heads.eagle.layouts import as_published, common_names, read_design, speculators_eagle3
 from engine.heads.head import Head
 from engine.heads.weights import damaged, fill, read_tensors, require_match
 from engine.target.model import Model
@@ -32,11 +32,13 @@ def load_eagle(checkpoint: Checkpoint, target: Model) -> Head:
     if "d2t" not in head and "d2t" in weights and not weights["d2t"].any():
         # Some trainers save the tables even where they map each token to itself.
         weights = {name: tensor for name, tensor in weights.items() if name not in ("d2t", "t2d")}
-    fill(head, weights, checkpoint)
     try:
+        fill(head, weights, checkpoint)
         head.settle_vocabulary()
     except UnsupportedError as error:
         raise damaged(checkpoint, str(error)) from error
+    except HunchError as error:
+        raise HunchError(as_published(str(error), names)) from error
     # float16 weights and bfloat16 states would be multiplied in float32.
     head.set_dtype(_embedded(target).dtype)
     return head

@@ -15,6 +15,7 @@ from mlx.utils import tree_flatten
 from engine.heads.eagle import build_eagle3, load_eagle
 from engine.target.load import load_model
 from engine.target.model import Model
+from engine.target.wiring import intercept
 from models.checkpoint import read_checkpoint
 
 CONFIG = {
@@ -72,6 +73,14 @@ def test_starts_from_the_targets_output_rows_and_leaves_them_whole(target, own_o
     scores = target.score(TOKENS[0], target.new_cache(), taps=[-1])
     assert scores.logits.shape[-1] == VOCABULARY
     assert mx.allclose(head.logits(scores.hidden[-1]), scores.logits[:, IDS], atol=1e-4)
+
+
+def test_a_hook_on_the_targets_output_layer_is_not_borrowed(tiny_model):
+    target = load_model(read_checkpoint(Path(tiny_model()), "target"))
+    whole = target.output_layer.weight
+    intercept(target.output_layer, lambda _, x: x @ whole.T)
+    head = build_eagle3(CONFIG, target, mx.array(IDS), own_output=False)
+    assert mx.allclose(head.logits(mx.ones(64)), whole[mx.array(IDS)].sum(axis=1), atol=1e-5)
 
 
 def test_every_weight_gets_a_gradient_and_no_table_does(target):
