@@ -8,13 +8,14 @@ import ctypes
 import sys
 
 OPENBLAS = "libopenblas.so.0"
+AVX512_KERNELS = {"skylakex", "cooperlake", "sapphirerapids"}
 
 
 def preload() -> str | None:
     """Load OpenBLAS where it is needed. Returns what to tell the user if that failed."""
     if sys.platform != "linux":
         return None
-    if "mlx.core" in sys.modules and not hasattr(ctypes.CDLL(None), "openblas_get_config"):
+    if "mlx.core" in sys.modules and _openblas() is None:
         return (
             "MLX was imported before Hunch's engine, so it runs on a slow BLAS; swap the imports."
         )
@@ -26,6 +27,25 @@ def preload() -> str | None:
             "install it with: sudo apt-get install libopenblas0"
         )
     return None
+
+
+def kernels() -> str | None:
+    """The family of OpenBLAS kernels in use, such as "haswell"; None without OpenBLAS."""
+    library = _openblas()
+    if library is None:
+        return None
+    library.openblas_get_corename.restype = ctypes.c_char_p
+    return str(library.openblas_get_corename().decode().lower())
+
+
+def use_threads(count: int) -> None:
+    if library := _openblas():
+        library.openblas_set_num_threads(count)
+
+
+def _openblas() -> ctypes.CDLL | None:
+    process = ctypes.CDLL(None)
+    return process if hasattr(process, "openblas_get_corename") else None
 
 
 PROBLEM = preload()

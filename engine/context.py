@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 import mlx.core as mx
 
 from engine.cache.cache import Cache
+from engine.cpu.lanes import on_cpu
 from engine.drafters.protocol import Drafter, Guesser, Seen, Successors
-from engine.target.cpu import on_cpu
 from engine.target.model import Model
 from engine.text.prompt import Prompt, common_prefix
 

@@ -8,6 +8,7 @@ import mlx.core as mx
 
 from engine import blas
 from engine.context import Context
+from engine.cpu.lanes import on_cpu
 from engine.drafters.protocol import Drafter
 from engine.drafters.table import Stable
 from engine.governor.adaptive import AdaptiveGovernor
@@ -25,7 +26,6 @@ from engine.records import ModelInfo, Notice, Round
 from engine.reply import Reply
 from engine.request import Request, Speculation
 from engine.sampling import Sampler, model_defaults
-from engine.target.cpu import on_cpu
 from engine.target.load import KV_BITS, load_model, load_tokenizer
 from engine.target.model import Shape
 from engine.text.prompt import Prompt, Template

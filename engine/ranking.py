@@ -2,7 +2,7 @@
 
 import mlx.core as mx
 
-BLOCK = 128
+BLOCK = 32
 
 
 def top(scores: mx.array, count: int) -> tuple[mx.array, mx.array]:
@@ -17,7 +17,7 @@ def top(scores: mx.array, count: int) -> tuple[mx.array, mx.array]:
         return columns, mx.take_along_axis(scores, columns, axis=-1)
     padded = mx.pad(scores, [(0, 0), (0, -width % BLOCK)], constant_values=-mx.inf)
     blocks = (padded if width % BLOCK else scores).reshape(rows, -1, BLOCK)
-    chosen = mx.argsort(-blocks.max(axis=-1), axis=-1)[:, :count].astype(mx.int32)
+    chosen, _ = top(blocks.max(axis=-1), count)
     finalists = blocks[mx.arange(rows)[:, None], chosen].reshape(rows, -1)
     places, values = top(finalists, count)
     columns = mx.take_along_axis(chosen, places // BLOCK, axis=-1) * BLOCK + places % BLOCK

@@ -6,7 +6,7 @@ from typing import Literal
 
 from engine.request import Sampling
 
-__all__ = ["Guess", "Kind", "ModelInfo", "Notice", "Round", "Span", "Token"]
+__all__ = ["CostCurve", "Guess", "Kind", "ModelInfo", "Notice", "Round", "Span", "Token"]
 
 FinishReason = Literal["stop", "length", "cancelled"]
 ANCHOR = -1  # the parent of a draft's first guesses: the newest token of the text
@@ -95,3 +95,12 @@ class ModelInfo:
     sampling: Sampling  # its defaults: all fields are set but the seed
     can_think: bool  # whether its template has a thinking switch
     notices: tuple[Notice, ...]  # limits found at load, such as why it cannot speculate
+
+
+@dataclass(frozen=True, slots=True)
+class CostCurve:
+    """What the governor has measured on this machine, at a short context."""
+
+    plain_seconds: float  # a pipelined plain step
+    passes: tuple[tuple[int, float], ...]  # rows in a pass, and its seconds
+    draft_steps: tuple[tuple[str, float], ...]  # a loaded drafter's name, and seconds for a level

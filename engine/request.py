@@ -18,7 +18,10 @@ DRAFTERS = {
     "auto": "Whatever is fastest here",
     "none": "Plain decoding, one token a pass",
     "ngram": "Continues text that has appeared before",
+    "recycle": "Remembers what the model said after each word",
     "draft": "A smaller model with the same vocabulary",
+    "mtp": "A multi-token prediction head",
+    "eagle": "An EAGLE head, which guesses trees",
 }
 
 
@@ -99,6 +102,7 @@ class Request:
     max_tokens: int | None = None  # None runs to an end token or the end of the context
     stop: tuple[str, ...] = ()
     thinking: bool | None = None  # for templates with such a switch; None keeps their default
+    isolated: bool = False  # for fair timing: reuse no cache, and let no later reply learn from it
 
     def __post_init__(self) -> None:
         if not self.messages or not self.messages[-1].text.strip():

@@ -14,6 +14,8 @@ from typing import Any, NamedTuple
 
 import mlx.core as mx
 
+from engine.cpu.functions import logsumexp
+from engine.ranking import top
 from engine.request import Acceptance, Sampling
 
 PENALTY_WINDOW = 20
@@ -65,7 +67,7 @@ class Processors:
             scores = self._penalise(scores, _recent_counts(history, scores.shape[-1]))
         if not self.greedy:
             scores = self._truncate(scores) / self.temperature
-        return scores - mx.logsumexp(scores, axis=-1, keepdims=True)
+        return scores - logsumexp(scores)
 
     def _penalise(self, scores: mx.array, counts: mx.array) -> mx.array:
         factor = self.repetition_penalty
@@ -78,12 +80,11 @@ class Processors:
         floors = []
         top_k = 0 < self.top_k < scores.shape[-1]
         # With top-k on, top-p need only sort those k rather than the whole vocabulary.
-        best = mx.topk(scores, self.top_k, axis=-1) if top_k else scores
+        best = top(scores, self.top_k)[1] if top_k else scores
         if top_k:
             floors.append(best.min(axis=-1, keepdims=True))
         if 0 < self.top_p < 1:
-            total = mx.logsumexp(scores, axis=-1, keepdims=True)
-            floors.append(_nucleus_floor(best, total, self.top_p))
+            floors.append(_nucleus_floor(best, logsumexp(scores), self.top_p))
         if self.min_p:
             floors.append(best.max(axis=-1, keepdims=True) + math.log(self.min_p))
         if not floors:

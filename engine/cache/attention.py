@@ -18,6 +18,8 @@ class AttentionCache:
     still needed. A window drops what has slid out of it whenever the buffers fill.
     """
 
+    shares_attention = True  # see cpu/fit.py
+
     def __init__(self, window: int | None = None) -> None:
         self.window = window
         self.state: list[mx.array] = []  # each [batch, heads, slots, width]
@@ -144,6 +146,8 @@ class AttentionCache:
 
 class QuantizedAttentionCache(AttentionCache):
     """mlx-lm's attention turns to quantized products when its cache has `bits`."""
+
+    shares_attention = False
 
     def __init__(self, bits: int) -> None:
         super().__init__()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 import mlx.core as mx
 
+from engine.cpu.functions import logsumexp
 from engine.sampling import PENALTY_WINDOW, History, Purpose, Sampler
 from engine.tree import Tree, chain_parents
 
@@ -27,7 +28,7 @@ def draft_chain(
         logprobs = sampler.process(logits, History(context, tokens, [range(level + 1)]))
         scores = sampler.perturb(logprobs, anchor, [level], Purpose.DRAFT)
         tokens = mx.concatenate([tokens, mx.argmax(scores, axis=-1).astype(mx.int32)])
-        chances.append(mx.softmax(scores, axis=-1).max(axis=-1))
+        chances.append(mx.exp(scores.max(axis=-1) - logsumexp(scores)[:, 0]))
         distributions.append(mx.exp(logprobs))
         # The device starts on this step while the host builds the next.
         mx.async_eval(tokens)

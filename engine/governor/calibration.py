@@ -30,7 +30,7 @@ class Calibration:
 def calibration_file(target: Model) -> Path:
     """Named for all that moves a timing, so that an upgrade or another chip measures afresh."""
     device = mx.device_info().get("device_name", platform.processor())
-    machine = platform.machine(), os.cpu_count(), str(mx.default_device()), device, blas.PROBLEM
+    machine = platform.machine(), os.cpu_count(), str(mx.default_device()), device, blas.kernels()
     software = version("mlx"), version("mlx-lm")
     model = fingerprint(target.checkpoint), target.kv_bits, int(target.shape)
     return hunch_home() / "calibrations" / f"{_digest([machine, software, model])}.json"

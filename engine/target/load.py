@@ -5,7 +5,7 @@ from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlx_lm.utils import load_model as load_network
 from mlx_lm.utils import load_tokenizer as load_mlx_tokenizer
 
-from engine.target.cpu import fit_to_device
+from engine.cpu.fit import fit_to_device
 from engine.target.model import Model, Shape
 from engine.target.probe import MISMATCH, settle_shape
 from models.checkpoint import Checkpoint

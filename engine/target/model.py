@@ -56,9 +56,16 @@ class Model:
     ) -> Scores:
         """One lazy pass over `tokens`: a chain, or an anchor and `tree`. The rows stay pending."""
         layout = None if tree is None or tree.is_chain else _layout(tree, cache.length)
-        with self._taps.recording(taps) as hidden:
-            logits = self.network(tokens[None], cache=cache.begin(tokens.size, layout))
+        logits, hidden = self.score_batch(tokens[None], cache, taps, layout)
         return Scores(logits[0], {tap: state[0] for tap, state in hidden.items()})
+
+    def score_batch(
+        self, tokens: mx.array, cache: Cache, taps: Sequence[int], layout: Layout | None = None
+    ) -> Scores:
+        """The same for [texts, rows] tokens of texts that are equally long."""
+        with self._taps.recording(taps) as hidden:
+            logits = self.network(tokens, cache=cache.begin(tokens.shape[1], layout))
+        return Scores(logits, hidden)
 
     @property
     def embedding(self) -> nn.Module:
@@ -70,6 +77,19 @@ class Model:
     def output_layer(self) -> nn.Module:
         """The module that holds the output rows: the embedding, where the two are tied."""
         return getattr(self._language, "lm_head", None) or self.embedding
+
+    @property
+    def width(self) -> int:
+        return int(self.embedding(mx.array([0])).shape[-1])
+
+    def output_rows(self, tokens: mx.array) -> mx.array:
+        """The output layer's rows for these tokens, unquantized."""
+        layer = self.output_layer
+        rows = {name: array[tokens] for name, array in layer.parameters().items()}
+        if "scales" not in rows:
+            return mx.array(rows["weight"])
+        packing = layer.group_size, layer.bits, layer.mode
+        return mx.dequantize(rows["weight"], rows["scales"], rows.get("biases"), *packing)
 
     def _native_caches(self) -> list[Any]:
         return make_prompt_cache(self.network)

@@ -17,14 +17,14 @@ from engine.cache.recurrent import RecurrentCache
 FINAL = -1  # the tap after the final norm; tap b >= 0 is the stream that enters layer b
 
 
-def intercept(module: nn.Module, hook: Callable[..., Any]) -> None:
+def intercept(module: nn.Module, hook: Callable[..., Any], method: str = "__call__") -> None:
     """Route calls through `hook(original, *args)`. Attributes and parameter names are untouched."""
     base: Any = type(module)
 
     def call(self: nn.Module, *args: Any, **kwargs: Any) -> Any:
-        return hook(partial(base.__call__, self), *args, **kwargs)
+        return hook(partial(getattr(base, method), self), *args, **kwargs)
 
-    module.__class__ = type(base.__name__, (base,), {"__call__": call})
+    module.__class__ = type(base.__name__, (base,), {method: call})
 
 
 def wire_positions(model: nn.Module) -> None:

@@ -2,13 +2,13 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from jinja2 import TemplateError
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from engine.request import Request
-from models.errors import HunchError
+from models.errors import ContextFullError, HunchError
 
 LONGEST_TOKEN = 48  # characters; lets a huge prompt be refused without tokenizing it
 _QUOTE = "\U0010fffd"  # private use: brackets the number of a control token that was merely typed
@@ -20,6 +20,14 @@ class Prompt:
     stable: int = 0  # how many of them the next turn's prompt will start with too
     in_reasoning: bool = False  # whether the template itself opened a reasoning block
     continued: list[int] = field(default_factory=list)  # the end of a reply that is to go on
+
+
+class Frame(NamedTuple):
+    """The tokens that a template puts around messages."""
+
+    opening: list[int]  # before the first question
+    to_reply: list[int]
+    to_question: list[int]
 
 
 class Template:
@@ -52,9 +60,22 @@ class Template:
             continued=tokens[-1:] if begun else [],
         )
 
+    def frame(self, thinking: bool | None) -> Frame:
+        marks = [f"{_QUOTE}{name}{_QUOTE}" for name in "abc"]
+        roles = "user", "assistant", "user"
+        turns = [{"role": role, "content": mark} for role, mark in zip(roles, marks, strict=True)]
+        opening, _, to_reply = self._render(turns[:1], True, thinking).partition(marks[0])
+        later = self._render(turns, False, thinking).partition(marks[1])[2]
+        pieces = opening, to_reply or "\n\n", later.partition(marks[2])[0]
+        return Frame(*map(self._encode, pieces))
+
+    def typed(self, text: str) -> list[int]:
+        """The tokens of text within a message."""
+        return self._encode(self._quote(text))
+
     def _check_length(self, tokens: int, about: str) -> None:
         if tokens >= self._context_length:
-            raise HunchError(
+            raise ContextFullError(
                 f"The prompt has {about}{tokens:,} tokens, but the model's context holds "
                 f"{self._context_length:,} with the reply; shorten it or start a new chat."
             )

@@ -1,0 +1,1 @@
+"""The same arithmetic, arranged so that a wide pass is cheap on a CPU. A GPU uses none of it."""

@@ -1,0 +1,110 @@
+"""Weights in the form that the device multiplies fastest."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import mlx.core as mx
+from mlx import nn
+from mlx_lm.models.base import scaled_dot_product_attention
+from mlx_lm.utils import dequantize_model, get_total_parameters
+
+from engine import blas
+from engine.cpu.attention import attend
+from engine.cpu.functions import swiglu
+from engine.cpu.lanes import on_cpu
+from engine.cpu.products import SharedMatrix, across_lanes, can_share
+from engine.target.wiring import intercept
+
+MEMORY_SHARE = 0.7  # of the machine's, that float32 weights may take
+WIDE_ATTENTION = 10_000  # scores; below this MLX's own attention is as quick
+
+
+def fit_to_device(network: nn.Module) -> None:
+    """Load the weights, ready for inference."""
+    widen(network)
+    if on_cpu():
+        blas.use_threads(1)  # the lanes take the cores
+        for module in network.modules():
+            _share_product(module)
+            _share_feed_forward(module)
+            reroute_attention(module)
+
+
+def widen(network: nn.Module) -> None:
+    """On a CPU only float32 reaches BLAS; other products are slow loops."""
+    if on_cpu() and _fits_as_float32(network):
+        dequantize_model(network)
+        network.set_dtype(mx.float32)
+    # Module by module, so that the stored and the widened weights are never both whole in memory.
+    for module in reversed(network.modules()):
+        mx.eval(module.parameters())
+    mx.clear_cache()
+
+
+def reroute_attention(module: nn.Module) -> None:
+    """mlx-lm's layers call a function of their own file, so it is replaced there."""
+    for kind in type(module).__mro__:
+        names = vars(sys.modules[kind.__module__])
+        if names.get("scaled_dot_product_attention") is scaled_dot_product_attention:
+            names["scaled_dot_product_attention"] = _attention
+
+
+def _attention(
+    queries: mx.array,
+    keys: Any,
+    values: Any,
+    cache: Any,
+    scale: float,
+    mask: Any,
+    sinks: mx.array | None = None,
+) -> mx.array:
+    """With one of mlx-lm's own caches, this is mlx-lm's own attention."""
+    ours = getattr(cache, "shares_attention", False) and sinks is None
+    plain_mask = not isinstance(mask, mx.array) or (mask.ndim == 2 and mask.dtype == mx.bool_)
+    if ours and plain_mask and queries.dtype == mx.float32:
+        if queries.size // queries.shape[-1] * keys.shape[-2] >= WIDE_ATTENTION:
+            return attend(queries, keys, values, scale, mask)
+    return scaled_dot_product_attention(queries, keys, values, cache, scale, mask, sinks)
+
+
+def _share_product(module: nn.Module) -> None:
+    if type(module) not in (nn.Linear, nn.Embedding) or not can_share(module.weight):
+        return
+    matrix, bias = SharedMatrix(module.weight), module.get("bias")
+    method = "as_linear" if isinstance(module, nn.Embedding) else "__call__"
+    intercept(module, lambda _, x: matrix(x) if bias is None else matrix(x) + bias, method)
+
+
+def _share_feed_forward(module: nn.Module) -> None:
+    """Keep the activation in the lanes too, if a trial shows the module to be a SwiGLU."""
+    if set(module.children()) != {"gate_proj", "up_proj", "down_proj"}:
+        return
+    inputs = module.gate_proj, module.up_proj
+    if not all(set(part) == {"weight"} and can_share(part.weight) for part in inputs):
+        return
+    gate, up = (SharedMatrix(part.weight) for part in inputs)
+    shared = partial(_feed_forward, gate, up, module.down_proj)
+    trial = 4 * mx.random.normal((1, 1, module.up_proj.weight.shape[1]), key=mx.random.key(0))
+    expected = module(trial)
+    if gate.tiles_like(up) and mx.abs(shared(trial) - expected).max() <= 1e-4 * expected.max():
+        intercept(module, lambda _, x: shared(x))
+
+
+def _feed_forward(
+    gate: SharedMatrix, up: SharedMatrix, down: Callable[[mx.array], mx.array], x: mx.array
+) -> mx.array:
+    def activate(rows: mx.array, lane: int) -> mx.array:
+        return swiglu(gate.part(rows, lane), up.part(rows, lane))
+
+    return down(across_lanes(x, gate.parts, activate))
+
+
+def machine_memory() -> int:
+    return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+
+
+def _fits_as_float32(network: nn.Module) -> bool:
+    return bool(4 * get_total_parameters(network) < MEMORY_SHARE * machine_memory())

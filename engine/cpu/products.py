@@ -1,0 +1,63 @@
+"""A weight matrix cut up so that a few rows cost little more than one.
+
+BLAS copies a large matrix into its own layout for every product, which for a few rows takes longer
+than the product. OpenBLAS's AVX-512 kernels skip the copy for small products, so there each lane's
+share is cut into thin tiles. Shares and tiles are views: no weight is held twice.
+"""
+
+from collections.abc import Callable
+
+import mlx.core as mx
+
+from engine import blas
+from engine.cpu.lanes import own_lane, shares
+
+GRAIN = 16  # output features; every tile height divides it
+SMALL_PRODUCT = 1_000_000  # multiplications; OpenBLAS's own threshold
+TILED_ROWS = 32
+WORTH_SHARING = 100_000  # weights
+
+
+def can_share(weight: mx.array) -> bool:
+    large = weight.ndim == 2 and weight.size >= WORTH_SHARING
+    return large and weight.dtype == mx.float32 and weight.shape[0] % GRAIN == 0
+
+
+class SharedMatrix:
+    def __init__(self, weight: mx.array) -> None:
+        features, width = weight.shape
+        self._shares = [
+            weight[part.start * GRAIN : part.stop * GRAIN] for part in shares(features // GRAIN)
+        ]
+        height = next((h for h in (16, 8) if TILED_ROWS * h * width <= SMALL_PRODUCT), 4)
+        self._tiles = [share.reshape(-1, height, width).swapaxes(1, 2) for share in self._shares]
+        tiled = blas.kernels() in blas.AVX512_KERNELS
+        self._tiled_rows = min(SMALL_PRODUCT // (height * width), TILED_ROWS) if tiled else 0
+        self.parts = len(self._shares)
+        mx.eval(self._shares, self._tiles)
+
+    def __call__(self, x: mx.array) -> mx.array:
+        """x @ weight.T"""
+        return across_lanes(x, self.parts, self.part)
+
+    def part(self, rows: mx.array, lane: int) -> mx.array:
+        """One lane's features, as [tiles, rows, features of a tile]."""
+        if rows.shape[0] <= self._tiled_rows:
+            return rows @ self._tiles[lane]
+        if rows.shape[0] <= TILED_ROWS:
+            # This way round, BLAS copies the weights in the order in which they lie.
+            return (self._shares[lane] @ rows.T).T[None]
+        return (rows @ self._shares[lane].T)[None]
+
+    def tiles_like(self, other: "SharedMatrix") -> bool:
+        return [tile.shape for tile in self._tiles] == [tile.shape for tile in other._tiles]
+
+
+def across_lanes(x: mx.array, parts: int, part: Callable[[mx.array, int], mx.array]) -> mx.array:
+    """Run `part` for each lane on that lane's stream, and join the features."""
+    rows = x.reshape(-1, x.shape[-1])
+    pieces = []
+    for lane in range(parts):
+        with own_lane(lane):
+            pieces.append(part(rows, lane).swapaxes(0, 1).reshape(*x.shape[:-1], -1))
+    return mx.concatenate(pieces, axis=-1)

@@ -1,0 +1,40 @@
+"""What a caller asks of the trainer, and what it reports: plain data, importable without MLX."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from engine.request import check_range
+from models.errors import HunchError
+
+__all__ = ["MAX_MINUTES", "TRAINABLE", "TrainingJob", "TrainingProgress"]
+
+TRAINABLE = ("eagle", "mtp")
+MAX_MINUTES = 7 * 24 * 60
+
+
+@dataclass(frozen=True, slots=True)
+class TrainingJob:
+    """If a head of this kind was left unfinished, the job goes on with it."""
+
+    drafter: str = "eagle"
+    minutes: float = 30  # in all, with the time already spent on an unfinished head
+    prompts: tuple[str, ...] = ()  # the user's own, for the target to answer
+    texts: tuple[str, ...] = ()  # the user's own, to be quoted in prompts
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.drafter not in TRAINABLE:
+            raise HunchError(f"Cannot train {self.drafter!r}; choose {' or '.join(TRAINABLE)}.")
+        check_range("minutes", self.minutes, 0.01, MAX_MINUTES)
+        check_range("seed", self.seed, 0, 2**32 - 1)
+
+
+@dataclass(frozen=True, slots=True)
+class TrainingProgress:
+    phase: Literal["write", "learn", "paused", "done"]
+    seconds_spent: float
+    seconds_left: float
+    tokens: int  # that the target has written
+    # Seconds spent, and how often the first guess was the target's choice on held-out replies.
+    curve: tuple[tuple[float, float], ...]
+    folder: str | None = None  # of the finished head
