@@ -23,6 +23,12 @@ def reading_column(layout: QLayout, top: int, bottom: int) -> QFrame:
 
 
 class Transcript(QScrollArea):
+    """Call `show_turns` when turns or their states change, and `catch_up` on each new round."""
+
+    edit_requested = Signal(object, str)  # the turn, and its question as edited in place
+    regenerate_requested = Signal(object)  # the turn
+    continue_requested = Signal(object)  # the turn
+    round_clicked = Signal(object, int)  # the turn, and an index into its `rounds`
     edit_asked = Signal(int)
     regenerate_asked = Signal()
     resume_asked = Signal()
@@ -59,12 +65,17 @@ class Transcript(QScrollArea):
         for view in self.views:
             view.set_show_rejected(show)
 
+    def set_colours(self, on: bool) -> None:
+        self._colours = on
+
     def _add(self, turn: Turn) -> None:
         view = TurnView(turn)
         view.set_show_rejected(self._show_rejected)
         view.edit_asked.connect(partial(self.edit_asked.emit, len(self.views)))
         view.regenerate_asked.connect(self.regenerate_asked)
         view.resume_asked.connect(self.resume_asked)
+        view.regenerate_asked.connect(partial(self.regenerate_requested.emit, turn))
+        view.resume_asked.connect(partial(self.continue_requested.emit, turn))
         self._column.insertWidget(len(self.views), view)
         self.views.append(view)
         self._following = True
