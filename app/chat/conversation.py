@@ -9,7 +9,7 @@ from PySide6.QtCore import QObject, Signal
 from app.worker.protocol import Done, Event, Failed
 from app.worker.session import Session
 from engine.records import Kind, Notice, Round
-from engine.request import Message
+from engine.request import Attachment, Message
 from models.errors import HunchError
 from models.progress import Progress
 
@@ -23,6 +23,7 @@ class Turn:
     question: str
     rounds: list[Round] = field(default_factory=list)  # of several requests, if it was continued
     state: State = "streaming"
+    attachments: tuple[Attachment, ...] = ()  # sent with the question
 
     @property
     def answer(self) -> str:
@@ -37,6 +38,7 @@ class Turn:
 
 class Conversation(QObject):
     changed = Signal()  # the list of turns, or a turn's state
+    reset = Signal()  # another chat has taken this one's place
     grew = Signal()  # the last turn gained a round
     progressed = Signal(object)
     noticed = Signal(str)
@@ -89,6 +91,7 @@ class Conversation(QObject):
     def clear(self) -> None:
         self.stop()
         self.turns = []
+        self.reset.emit()
         self.changed.emit()
 
     def _begin(self, turns: list[Turn], undo: Callable[[], None] | None) -> None:

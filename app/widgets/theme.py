@@ -93,5 +93,13 @@ def apply_theme(app: QApplication, theme: Theme) -> None:
         for each in roles:
             palette.setColor(each, QColor(colour))
     app.setPalette(palette)
-    sheet = (files("resources") / "styles" / "window.qss").read_text(encoding="utf-8")
-    app.setStyleSheet(Template(sheet).substitute(asdict(theme)))
+    app.setStyleSheet(Template(_style_sheet()).substitute(asdict(theme)))
+
+
+def _style_sheet() -> str:
+    """The window's sheet, then each page's, so that a page's rule wins a tie."""
+    sheets = [
+        each for each in (files("resources") / "styles").iterdir() if each.name.endswith(".qss")
+    ]
+    sheets.sort(key=lambda sheet: (sheet.name != "window.qss", sheet.name))
+    return "\n".join(sheet.read_text(encoding="utf-8") for sheet in sheets)

@@ -4,13 +4,15 @@ import os
 import signal
 import threading
 import traceback
+from collections.abc import Iterable
 from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
-from app.worker.protocol import Cancel, Command, Done, Event, Failed, Load
-from engine.request import Speculation
-from models.errors import HunchError
+from app.worker.protocol import AskCosts, Cancel, Command, Done, Event, Failed, Load, Shed
+from engine.request import Request, Speculation
+from engine.train.job import TrainingJob
+from models.errors import ContextFullError, HunchError
 
 if TYPE_CHECKING:
     from engine.engine import Engine
@@ -55,28 +57,40 @@ class Worker:
 
     def _attempt(self, command: Command) -> Done | Failed:
         try:
-            self._perform(command)
+            for event in self._perform(command):
+                self._send(event)
         except HunchError as error:
-            return Failed(str(error))
+            return Failed(str(error), context_full=isinstance(error, ContextFullError))
         except Exception as error:  # noqa: BLE001 - the process's outer boundary
             traceback.print_exc()
             cause = " ".join(f"{type(error).__name__}: {error}".split())
             return Failed(f"The engine met an unexpected error ({cause}); try again.")
         return Done()
 
-    def _perform(self, command: Command) -> None:
-        if isinstance(command, Load):
-            # Imported here because the window imports this module, and must stay free of MLX.
-            from engine.engine import Engine
+    def _perform(self, command: Command) -> Iterable[Event]:
+        # The imports are late because the window imports this module, and must stay free of MLX.
+        match command:
+            case Load(model, kv_bits):
+                from engine.engine import Engine
 
-            self._engine = Engine(command.model, kv_bits=command.kv_bits, on_progress=self._send)
-            self._send(self._engine.info)
-        elif isinstance(command, Speculation):
-            for notice in self._engine.prepare(command):
-                self._send(notice)
-        elif not self._is_cancelled():
-            for event in self._engine.generate(command, self._is_cancelled):
-                self._send(event)
+                self._engine = Engine(model, kv_bits=kv_bits, on_progress=self._send)
+                return [self._engine.info]
+            case _ if self._is_cancelled():
+                return []
+            case Speculation():
+                return self._engine.prepare(command)
+            case Request():
+                return self._engine.generate(command, self._is_cancelled)
+            case TrainingJob():
+                return self._engine.train(command, self._is_cancelled)
+            case AskCosts():
+                return [self._engine.costs()]
+            case Shed():
+                return filter(None, [self._engine.shed()])
+            case _:
+                from engine.bench.run import run_bench
+
+                return run_bench(self._engine, command, self._is_cancelled)
 
     def _is_cancelled(self) -> bool:
         return self._job in self._cancelled

@@ -58,10 +58,15 @@ class EngineProcess(QObject):
         self._outbox.put((job, command))
         return job
 
-    def cancel(self, job: int) -> None:
-        """End a reply. Its listener hears no more, though the engine may finish a round."""
-        if self._listeners.pop(job, None):
+    def interrupt(self, job: int) -> None:
+        """Ask a job to end early. Its listener hears it out."""
+        if job in self._listeners:
             self._outbox.put((job, Cancel()))
+
+    def cancel(self, job: int) -> None:
+        """End a job. Its listener hears no more, though the engine may finish a round."""
+        self.interrupt(job)
+        self._listeners.pop(job, None)
 
     def close(self, reason: Failed) -> None:
         """End the process at once; the jobs that it leaves unfinished fail with `reason`."""

@@ -1,10 +1,16 @@
 """What crosses the pipe: (job, command) one way and (job, event) the other."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeAlias
 
-from engine.records import ModelInfo, Notice, Round
+from engine.records import CostCurve, ModelInfo, Notice, Round
 from engine.request import Request, Speculation
+from engine.train.job import TrainingJob, TrainingProgress
 from models.progress import Progress
+
+if TYPE_CHECKING:
+    from engine.bench.plan import BenchPlan
+    from engine.bench.results import BenchEvent
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,8 +22,18 @@ class Load:
 
 
 @dataclass(frozen=True, slots=True)
+class AskCosts:
+    """Answered by a CostCurve."""
+
+
+@dataclass(frozen=True, slots=True)
+class Shed:
+    """Frees the next thing that the engine can do without. Answered by a Notice, if any was."""
+
+
+@dataclass(frozen=True, slots=True)
 class Cancel:
-    """Ends the reply of the job whose number it is sent under, running or still queued."""
+    """Ends the job whose number it is sent under, running or still queued."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,8 +46,10 @@ class Failed:
     """A job's last event, if it did not."""
 
     message: str
+    context_full: bool = False
 
 
 # A Speculation asks for its drafters to be made ready, a Request for a reply.
-Command = Load | Speculation | Request
-Event = Progress | ModelInfo | Round | Notice | Done | Failed
+Command: TypeAlias = "Load | Speculation | Request | TrainingJob | BenchPlan | AskCosts | Shed"
+Result: TypeAlias = "ModelInfo | Round | TrainingProgress | BenchEvent | CostCurve"
+Event: TypeAlias = "Progress | Result | Notice | Done | Failed"

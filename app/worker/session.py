@@ -6,8 +6,9 @@ from functools import partial
 from PySide6.QtCore import QObject, Signal
 
 from app.settings import SettingsStore
+from app.worker.job import Job
 from app.worker.process import DIED, EngineProcess, Listener
-from app.worker.protocol import Done, Event, Failed, Load
+from app.worker.protocol import Command, Done, Event, Failed, Load
 from engine.records import ModelInfo, Notice
 from engine.request import Request, Speculation
 from models.progress import Progress
@@ -18,6 +19,7 @@ CLOSED = Failed("The model was unloaded; send the message again.")
 class Session(QObject):
     changed = Signal()  # the model, its info, the progress or the failure
     started = Signal()  # a new engine: what was said of the last one no longer holds
+    activity_changed = Signal()  # a job was queued, or ended
     noticed = Signal(str)
     refused = Signal(str)  # a drafter cannot run, and the choice went back to one that can
 
@@ -29,6 +31,7 @@ class Session(QObject):
         self.progress: Progress | None = None  # set while a model or a drafter is on its way
         self.failure: str | None = None  # why no engine is running
         self.process: EngineProcess | None = None
+        self._jobs: list[Job] = []
         self._proven = Speculation()  # the last choice that this model accepted
 
     def choose_model(self, model: str) -> None:
@@ -46,10 +49,33 @@ class Session(QObject):
         self.store.update(speculate=on)
         self._prepare()
 
-    def generate(self, request: Request, listener: Listener) -> Callable[[], None]:
-        """Queue a reply, starting the engine if it is down. Returns what cancels it."""
+    def submit(self, command: Command, listener: Listener) -> Callable[[], None]:
+        """Queue a job, starting the engine if it is down. Returns what cancels it.
+
+        The listener's last event is Done or Failed. A cancelled reply falls silent at once;
+        cancelled training or a cancelled benchmark reports on to its end.
+        """
         process = self.process if self.process and self.process.alive else self.restart()
-        return partial(process.cancel, process.submit(request, listener))
+        job = Job(process, command, listener, self._on_job_end)
+        self._jobs.append(job)
+        self.activity_changed.emit()
+        return job.cancel
+
+    def generate(self, request: Request, listener: Listener) -> Callable[[], None]:
+        return self.submit(request, listener)
+
+    @property
+    def busy(self) -> bool:
+        return bool(self._jobs)
+
+    @property
+    def errand(self) -> Job | None:
+        """The long job that holds the engine, and that a chat would have to wait for."""
+        return next((job for job in self._jobs if job.activity), None)
+
+    @property
+    def activity(self) -> str | None:
+        return self.errand.activity if self.errand else None
 
     def close(self, reason: Failed = CLOSED) -> None:
         process, self.process = self.process, None
@@ -103,6 +129,10 @@ class Session(QObject):
                 if self.store.current.speculation == choice:
                     self.store.update(speculation=self._proven)
                 self.refused.emit(event.message)
+
+    def _on_job_end(self, job: Job) -> None:
+        self._jobs.remove(job)
+        self.activity_changed.emit()
 
     def _on_death(self) -> None:
         self._go_down(Failed(DIED))

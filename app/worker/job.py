@@ -1,0 +1,54 @@
+"""One command on its way through the engine, as the window sees it."""
+
+from collections.abc import Callable
+
+from app.worker.process import EngineProcess, Listener
+from app.worker.protocol import AskCosts, Command, Done, Event, Failed, Load, Shed
+from engine.request import Request, Speculation
+from engine.train.job import TrainingJob
+
+
+class Job:
+    def __init__(
+        self,
+        process: EngineProcess,
+        command: Command,
+        listener: Listener,
+        on_end: Callable[["Job"], None],
+    ) -> None:
+        self.activity, self.way_out = _describe(command)
+        self._process = process
+        self._listener = listener
+        self._on_end = on_end
+        self._ended = False
+        self._number = process.submit(command, self._hear)
+
+    def cancel(self) -> None:
+        if self.way_out:  # another page may be the one to stop it, so its own must be told
+            self._process.interrupt(self._number)
+        else:
+            self._process.cancel(self._number)
+            self._end()
+
+    def _hear(self, event: Event) -> None:
+        if isinstance(event, Done | Failed):
+            self._end()
+        self._listener(event)
+
+    def _end(self) -> None:
+        if not self._ended:
+            self._ended = True
+            self._on_end(self)
+
+
+def _describe(command: Command) -> tuple[str | None, str | None]:
+    """For a long job: what it is doing, and what the button that ends it says."""
+    match command:
+        case Request(isolated=True):
+            return "Running a comparison", None
+        case Request() | Load() | Speculation() | AskCosts() | Shed():
+            return None, None
+        case TrainingJob():
+            return "Training a drafter", "Pause training"
+        case _:
+            return "Running the benchmark", "Stop the benchmark"
