@@ -1,0 +1,191 @@
+"""What a benchmark reports as it runs, and its figures by task and arm."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from statistics import geometric_mean, median
+from typing import Literal, TypeVar
+
+from engine.bench.plan import OUR_PLAIN, PEER_PLAIN
+from engine.records import Notice
+
+__all__ = ["BenchEvent", "BenchProgress", "Match", "Row", "RunResult", "by_task", "overall"]
+
+# How a text compares with plain decoding's, from best to worst.
+Match = Literal["identical", "tie", "different"]
+MATCHES: tuple[Match, ...] = ("identical", "tie", "different")
+
+_Item = TypeVar("_Item")
+_Key = TypeVar("_Key")
+
+
+@dataclass(frozen=True, slots=True)
+class BenchProgress:
+    """Sent before each reply."""
+
+    done: int  # timed runs so far
+    total: int
+    arm: str
+    task: str | None  # None while the arm warms up
+
+
+@dataclass(frozen=True, slots=True)
+class RunResult:
+    """One arm's reply to one prompt."""
+
+    arm: str
+    task: str
+    prompt: int  # an index into the plan's prompts
+    repeat: int
+    prompt_tokens: int
+    text: str
+    token_ids: tuple[int, ...]
+    passes: int  # of the target, from the first token to the last
+    decoded: int  # the tokens that those passes gave
+    first_token_seconds: float
+    decode_seconds: float  # from the first token to the last
+    host_seconds: float  # the part of them in which the Python thread was busy
+    peak_bytes: int  # this arm's own weights and working memory
+    offered: tuple[int, ...] = ()  # by depth: the rounds that reached a guess there
+    kept: tuple[int, ...] = ()  # and those that kept one
+    gaps: tuple[float, ...] = ()  # for each token, between the two best scores
+    comparable: bool = True  # whether it must equal plain decoding's; not with other random draws
+    allowed_seconds: float | None = None  # in a replay: what its passes and drafts cost alone
+
+    @property
+    def tokens_per_second(self) -> float | None:
+        """None for a reply of one token or none, which has no speed."""
+        return (len(self.token_ids) - 1) / self.decode_seconds if self.decode_seconds else None
+
+
+BenchEvent = BenchProgress | RunResult | Notice
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One arm's figures. None marks one that the runs cannot give, such as with no baseline."""
+
+    task: str | None  # None for all tasks together
+    arm: str
+    runs: int
+    tokens_per_second: float | None
+    speedup: float | None  # over our own plain decoding
+    speedup_over_peer: float | None  # over mlx-lm's
+    tokens_per_pass: float | None
+    acceptance_by_depth: tuple[float, ...]
+    first_token_seconds: float | None
+    first_token_over_peer: float | None
+    host_seconds_per_pass: float | None
+    peak_bytes: int
+    match: Match | None  # the worst of its runs
+    share_of_allowed: float | None  # in a replay: of the speed that the measured costs allow
+
+
+def by_task(runs: Sequence[RunResult]) -> list[Row]:
+    """A row for each task and arm. A speedup is the median of the ratios within pairs of runs."""
+    peers = {(run.arm, run.prompt, run.repeat): run for run in runs}
+    groups = _grouped(runs, lambda run: (run.task, run.arm))
+    tasks, arms = _order(run.task for run in runs), _order(run.arm for run in runs)
+    keys = sorted(groups, key=lambda key: (tasks[key[0]], arms[key[1]]))
+    return [_task_row(groups[key], peers) for key in keys]
+
+
+def overall(runs: Sequence[RunResult]) -> list[Row]:
+    """A row for each arm: the geometric mean over tasks, so that every task weighs the same."""
+    rows = _grouped(by_task(runs), lambda row: row.arm)
+    arms = _grouped(runs, lambda run: run.arm)
+    return [_overall_row(rows[arm], own) for arm, own in arms.items()]
+
+
+def _task_row(runs: list[RunResult], everyone: dict[tuple[str, int, int], RunResult]) -> Row:
+    def pairs(baseline: str) -> list[tuple[RunResult, RunResult]]:
+        keys = [(baseline, run.prompt, run.repeat) for run in runs]
+        return [
+            (run, everyone[key]) for run, key in zip(runs, keys, strict=True) if key in everyone
+        ]
+
+    ours, theirs = pairs(OUR_PLAIN), pairs(PEER_PLAIN)
+    passes = sum(run.passes for run in runs)
+    return Row(
+        task=runs[0].task,
+        arm=runs[0].arm,
+        runs=len(runs),
+        tokens_per_second=_median(run.tokens_per_second for run in runs),
+        speedup=_speedup(ours),
+        speedup_over_peer=_speedup(theirs),
+        tokens_per_pass=_ratio(sum(run.decoded for run in runs), passes),
+        acceptance_by_depth=_acceptance(runs),
+        first_token_seconds=_median(run.first_token_seconds for run in runs),
+        first_token_over_peer=_median(
+            _ratio(run.first_token_seconds, peer.first_token_seconds) for run, peer in theirs
+        ),
+        host_seconds_per_pass=_ratio(sum(run.host_seconds for run in runs), passes),
+        peak_bytes=max(run.peak_bytes for run in runs),
+        match=_worst(_match(run, plain) for run, plain in (*ours, *theirs)),
+        share_of_allowed=_median(_ratio(run.allowed_seconds, run.decode_seconds) for run in runs),
+    )
+
+
+def _overall_row(rows: list[Row], runs: list[RunResult]) -> Row:
+    return Row(
+        task=None,
+        arm=rows[0].arm,
+        runs=len(runs),
+        tokens_per_second=_mean(row.tokens_per_second for row in rows),
+        speedup=_mean(row.speedup for row in rows),
+        speedup_over_peer=_mean(row.speedup_over_peer for row in rows),
+        tokens_per_pass=_mean(row.tokens_per_pass for row in rows),
+        acceptance_by_depth=_acceptance(runs),
+        first_token_seconds=_mean(row.first_token_seconds for row in rows),
+        first_token_over_peer=_mean(row.first_token_over_peer for row in rows),
+        host_seconds_per_pass=_mean(row.host_seconds_per_pass for row in rows),
+        peak_bytes=max(row.peak_bytes for row in rows),
+        match=_worst(row.match for row in rows),
+        share_of_allowed=_mean(row.share_of_allowed for row in rows),
+    )
+
+
+def _speedup(pairs: list[tuple[RunResult, RunResult]]) -> float | None:
+    return _median(_ratio(run.tokens_per_second, plain.tokens_per_second) for run, plain in pairs)
+
+
+def _acceptance(runs: list[RunResult]) -> tuple[float, ...]:
+    offered = map(sum, zip_longest(*(run.offered for run in runs), fillvalue=0))
+    kept = map(sum, zip_longest(*(run.kept for run in runs), fillvalue=0))
+    return tuple(hits / tries for hits, tries in zip_longest(kept, offered, fillvalue=0))
+
+
+def _match(run: RunResult, plain: RunResult) -> Match | None:
+    if run is plain or not (run.comparable and plain.comparable):
+        return None
+    return "identical" if run.token_ids == plain.token_ids else "different"
+
+
+def _worst(matches: Iterable[Match | None]) -> Match | None:
+    return max(filter(None, matches), key=MATCHES.index, default=None)
+
+
+def _ratio(above: float | None, below: float | None) -> float | None:
+    return above / below if above and below else None
+
+
+def _median(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value]
+    return median(known) if known else None
+
+
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value]
+    return geometric_mean(known) if known else None
+
+
+def _order(names: Iterable[str]) -> dict[str, int]:
+    return {name: place for place, name in enumerate(dict.fromkeys(names))}
+
+
+def _grouped(items: Iterable[_Item], key: Callable[[_Item], _Key]) -> dict[_Key, list[_Item]]:
+    groups: dict[_Key, list[_Item]] = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
