@@ -1,0 +1,1 @@
+"""The Models page: what is installed, what can be downloaded, and the downloads under way."""

@@ -1,0 +1,76 @@
+"""The curated pairs of a model and its drafter, from resources/catalog.json."""
+
+import json
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from models.memory import Footprint, this_machine
+
+__all__ = ["Entry", "entries", "entry_for", "estimated_footprint", "recommendations"]
+
+PAIR_NAMES = {
+    "mtp": "MTP head",
+    "eagle": "EAGLE head",
+    "draft": "Draft model",
+    "bundled": "Heads included",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    id: str
+    title: str
+    about: str
+    platforms: list[str]
+    memory_gb: int  # the smallest Mac that it suits
+    drafters: dict[str, str]  # a kind of drafter -> the repo with its weights
+    pair: str | None  # the kind that comes with it; "bundled" heads ship inside the app
+
+    @property
+    def drafter(self) -> str | None:
+        """The repo that is downloaded with the model."""
+        return self.drafters.get(self.pair or "")
+
+    @property
+    def pair_name(self) -> str:
+        return PAIR_NAMES.get(self.pair or "", "")
+
+
+def entries() -> list[Entry]:
+    """Those that are offered on this platform."""
+    return [entry for entry in _all_entries() if this_machine().platform in entry.platforms]
+
+
+def entry_for(model: str) -> Entry | None:
+    """The entry of a repo id, or of a folder that ends in one, as LM Studio's do."""
+    path = f"/{model.casefold().rstrip('/')}"
+    return next((e for e in _all_entries() if path.endswith(f"/{e.id.casefold()}")), None)
+
+
+def recommendations() -> list[Entry]:
+    """The pair to start with on this machine, then those to fall back on if it is gone."""
+    machine = this_machine()
+    ranked = list(filter(None, map(entry_for, _catalog()["recommended"][machine.platform])))
+    return [entry for entry in ranked if entry.memory_gb <= machine.memory_gb] or ranked[-1:]
+
+
+def default_model() -> str:
+    return str(_catalog()["default"][this_machine().platform])
+
+
+def estimated_footprint(repo: str) -> Footprint:
+    """Of a model or a drafter in the catalog, for use until the Hub answers."""
+    estimate = _catalog()["estimates"][repo]
+    stored, parameters = estimate["megabytes"], estimate["million_parameters"]
+    return Footprint(stored * 10**6, parameters * 10**6, estimate["cache_values"])
+
+
+def _all_entries() -> list[Entry]:
+    return [Entry(**entry) for entry in _catalog()["models"]]
+
+
+@cache
+def _catalog() -> dict[str, Any]:
+    return dict(json.loads(files("resources").joinpath("catalog.json").read_bytes()))

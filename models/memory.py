@@ -1,0 +1,102 @@
+"""An estimate of the memory that a model, its drafter and a context take, and whether they fit."""
+
+import os
+import sys
+from dataclasses import dataclass
+from typing import Any, Literal
+
+__all__ = ["CONTEXT_TOKENS", "Fit", "Footprint", "Machine", "fit", "footprint", "this_machine"]
+
+CONTEXT_TOKENS = 8192
+RUNTIME_BYTES = 500_000_000  # Python, MLX, the tokenizer and a pass's activations
+# The shares of the memory up to which a model fits, and is tight. Metal grants about two thirds;
+# past 0.7 a CPU's weights stay as they are stored, and miss BLAS.
+MAC_SHARES, CPU_SHARES = (0.66, 0.8), (0.55, 0.7)
+
+
+@dataclass(frozen=True, slots=True)
+class Machine:
+    platform: Literal["mac", "linux"]
+    memory: int
+
+    @property
+    def memory_gb(self) -> int:
+        """As the machine is sold, in binary gigabytes."""
+        return round(self.memory / 2**30)
+
+
+@dataclass(frozen=True, slots=True)
+class Footprint:
+    stored: int  # bytes of weights on disk
+    parameters: int
+    cache_values: int  # keys and values that one token adds, over all layers
+
+
+@dataclass(frozen=True, slots=True)
+class Fit:
+    """Bytes by purpose. `context` includes the engine's own needs."""
+
+    model: int
+    drafter: int
+    context: int
+    machine: Machine
+
+    @property
+    def total(self) -> int:
+        return self.model + self.drafter + self.context
+
+    @property
+    def verdict(self) -> Literal["fits", "tight", "too large"]:
+        fits, tight = MAC_SHARES if self.machine.platform == "mac" else CPU_SHARES
+        share = self.total / self.machine.memory
+        return "fits" if share <= fits else "tight" if share <= tight else "too large"
+
+
+def this_machine() -> Machine:
+    memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    return Machine("mac" if sys.platform == "darwin" else "linux", memory)
+
+
+def fit(model: Footprint, drafter: Footprint | None = None) -> Fit:
+    """A Mac holds weights as they are stored; a CPU holds weights and caches as float32."""
+    machine = this_machine()
+    on_mac = machine.platform == "mac"
+    parts = (model, drafter or Footprint(0, 0, 0))
+    weights = [part.stored if on_mac else 4 * part.parameters for part in parts]
+    cache = sum(part.cache_values for part in parts) * CONTEXT_TOKENS * (2 if on_mac else 4)
+    return Fit(weights[0], weights[1], cache + RUNTIME_BYTES, machine)
+
+
+def footprint(config: dict[str, Any], stored: int) -> Footprint:
+    """From a config.json, which may say anything, and the size of the weights files."""
+    text = config | _section(config, "transformer_layer_config") | _section(config, "text_config")
+    return Footprint(stored, round(8 * stored / _bits_a_weight(text)), _cache_values(text))
+
+
+def _bits_a_weight(config: dict[str, Any]) -> float:
+    packing = _section(config, "quantization") or _section(config, "quantization_config")
+    if bits := _count(packing, "bits"):
+        return bits + 32 / (_count(packing, "group_size") or 64)  # a group's scale and bias
+    return 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
+
+
+def _cache_values(config: dict[str, Any]) -> int:
+    heads = _count(config, "num_attention_heads", "n_head")
+    width = _count(config, "head_dim") or _count(config, "hidden_size", "n_embd") // max(heads, 1)
+    kinds = config.get("layer_types")
+    if isinstance(kinds, list):  # a recurrent layer's state does not grow
+        layers = sum(kind in ("full_attention", "sliding_attention", "attention") for kind in kinds)
+    else:
+        interval = _count(config, "full_attention_interval") or 1
+        layers = _count(config, "num_hidden_layers", "n_layer") // interval
+    return 2 * layers * width * (_count(config, "num_key_value_heads") or heads)
+
+
+def _section(config: dict[str, Any], key: str) -> dict[str, Any]:
+    section = config.get(key)
+    return section if isinstance(section, dict) else {}
+
+
+def _count(config: dict[str, Any], *keys: str) -> int:
+    values = (config.get(key) for key in keys)
+    return next((value for value in values if type(value) is int and 0 < value < 2**31), 0)
