@@ -1,0 +1,1 @@
+"""Saved chats: their records, their SQLite file and their exports."""

@@ -1,0 +1,36 @@
+"""Rounds as compressed JSON. Fields go by name, so a record may gain one that has a default."""
+
+import json
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+from engine.records import Guess, Kind, Round, Span, Token
+
+__all__ = ["fields_of", "pack", "unpack"]
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """`dataclasses.asdict` without its deep copy, which would cost more than all the rest."""
+    return {name: getattr(record, name) for name in record.__slots__}
+
+
+def pack(rounds: Sequence[Round]) -> bytes:
+    return zlib.compress(json.dumps(rounds, default=fields_of, separators=(",", ":")).encode(), 1)
+
+
+def unpack(data: bytes) -> list[Round]:
+    """Raises ValueError for damaged data, which zlib's checksum gives away."""
+    try:
+        return [_round(fields) for fields in json.loads(zlib.decompress(data))]
+    except (zlib.error, KeyError, TypeError) as error:
+        raise ValueError("not a list of rounds") from error
+
+
+def _round(fields: dict[str, Any]) -> Round:
+    for piece in (*fields["tokens"], *fields["spans"]):
+        piece["kind"] = Kind(piece["kind"])
+    for name, record in (("guesses", Guess), ("tokens", Token), ("spans", Span)):
+        fields[name] = tuple(record(**each) for each in fields[name])
+    fields["path"] = tuple(fields["path"])
+    return Round(**fields)
