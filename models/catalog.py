@@ -8,7 +8,7 @@ from typing import Any
 
 from models.memory import Footprint, this_machine
 
-__all__ = ["Entry", "entries", "entry_for", "estimated_footprint", "recommendations"]
+__all__ = ["Entry", "entries", "entry_for", "estimated_footprint", "is_listed", "recommendations"]
 
 PAIR_NAMES = {
     "mtp": "MTP head",
@@ -47,6 +47,11 @@ def entry_for(model: str) -> Entry | None:
     """The entry of a repo id, or of a folder that ends in one, as LM Studio's do."""
     path = f"/{model.casefold().rstrip('/')}"
     return next((e for e in _all_entries() if path.endswith(f"/{e.id.casefold()}")), None)
+
+
+def is_listed(repo: str) -> bool:
+    """Whether the catalog names it, as a model or as a drafter."""
+    return repo in _catalog()["estimates"]
 
 
 def recommendations() -> list[Entry]:

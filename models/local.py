@@ -1,14 +1,18 @@
-"""The models that are already in the Hugging Face cache. Nothing here touches the network."""
+"""The models that are already on this machine. Nothing here touches the network."""
 
+import os
 import re
+import shutil
 from pathlib import Path
 
 from models.checkpoint import CONFIG, TOKENIZER_CONFIG, file_names, read_settings
 from models.errors import HunchError
+from models.folders import added_folders, lm_studio_folders
 from models.weights import missing_shards, weight_files
 
 __all__ = ["installed_models", "is_installed"]
 
+PARTIAL = ".hunch.incomplete"
 REPO_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
 TOKENIZER_FILES = {"tokenizer.json", "tokenizer.model", "vocab.json", "tiktoken.model"}
 TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json")
@@ -16,13 +20,17 @@ GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")
 
 
 def installed_models() -> list[str]:
-    """The repo ids of the chat models that are complete in the cache, in alphabetical order."""
-    names = (
-        folder.name.removeprefix("models--").replace("--", "/")
-        for folder in _cache_root().glob("models--*")
-    )
-    found = [name for name in names if (folder := cached_folder(name)) and _can_chat(folder)]
-    return sorted(found, key=str.casefold)
+    """The chat models that need no download: repo ids in alphabetical order, then folders."""
+    repos = [repo for repo in cached_repos() if (path := cached_folder(repo)) and can_chat(path)]
+    folders = dict.fromkeys([*lm_studio_folders(), *added_folders()])
+    whole = (folder for folder in folders if _whole_files(folder) and can_chat(folder))
+    return [*repos, *map(str, whole)]
+
+
+def cached_repos() -> list[str]:
+    """Every model repo of which the cache holds anything."""
+    names = (folder.name.removeprefix("models--") for folder in _cache_root().glob("models--*"))
+    return sorted((name.replace("--", "/") for name in names), key=str.casefold)
 
 
 def is_installed(name: str, *, drafter: bool = False) -> bool:
@@ -48,23 +56,41 @@ def repo_cache(repo: str) -> Path:
     return _cache_root() / f"models--{repo.replace('/', '--')}"
 
 
+def partial_files(repo: str) -> list[Path]:
+    """What Hunch's unfinished downloads of a repo have brought."""
+    return list((repo_cache(repo) / "blobs").glob(f"*{PARTIAL}"))
+
+
+def free_disk() -> int:
+    """Bytes free where the cache is, or will be."""
+    root = _cache_root().absolute()
+    return shutil.disk_usage(next(filter(os.path.exists, (root, *root.parents)))).free
+
+
 def cached_folder(repo: str, drafter: bool = False) -> Path | None:
     """The snapshot of a repo's main branch, if all that loading needs is in it."""
     if not is_repo_id(repo):
         return None
     try:
         commit = (repo_cache(repo) / "refs" / "main").read_text().strip()
-        folder = repo_cache(repo) / "snapshots" / commit
-        files = file_names(folder)
     except (OSError, ValueError):
         return None
-    weights = weight_files(files, drafter)
-    if CONFIG not in files or not weights or missing_shards(folder, weights):
-        return None
+    folder = repo_cache(repo) / "snapshots" / commit
+    files = _whole_files(folder, drafter)
     # A drafter's head has no tokenizer, but another program may also have skipped it.
-    if TOKENIZER_FILES.isdisjoint(files) and _lists_a_tokenizer(repo):
+    if not files or (TOKENIZER_FILES.isdisjoint(files) and _lists_a_tokenizer(repo)):
         return None
     return folder
+
+
+def _whole_files(folder: Path, drafter: bool = False) -> list[str]:
+    """The names of its files; none unless it has a config and all its weights."""
+    try:
+        files = file_names(folder)
+    except (OSError, ValueError):
+        return []
+    weights = weight_files(files, drafter)
+    return files if CONFIG in files and weights and not missing_shards(folder, weights) else []
 
 
 def _cache_root() -> Path:
@@ -83,7 +109,7 @@ def _lists_a_tokenizer(repo: str) -> bool:
         return False
 
 
-def _can_chat(folder: Path) -> bool:
+def can_chat(folder: Path) -> bool:
     try:
         config = read_settings(folder / CONFIG)
         template = read_settings(folder / TOKENIZER_CONFIG).get("chat_template")

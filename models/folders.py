@@ -1,0 +1,62 @@
+"""Models outside the Hugging Face cache: LM Studio's, and the folders that the user added."""
+
+import contextlib
+import json
+from pathlib import Path
+
+from models.checkpoint import CONFIG, read_settings
+from models.errors import HunchError
+from models.home import hunch_home, write_atomically
+
+__all__ = ["added_folders", "forget_folder", "lm_studio_folders", "remember_folder"]
+
+VERSION = 1
+
+
+def lm_studio_folders() -> list[Path]:
+    """LM Studio keeps a model in publisher/name. Those without a config.json are GGUF."""
+    homes = [Path.home() / ".lmstudio", Path.home() / ".cache" / "lm-studio"]
+    with contextlib.suppress(OSError, ValueError):
+        homes.insert(0, Path((Path.home() / ".lmstudio-home-pointer").read_text().strip()))
+    found: dict[Path, Path] = {}
+    for root in [*filter(None, map(_chosen_root, homes)), *(home / "models" for home in homes)]:
+        with contextlib.suppress(OSError, ValueError):
+            for config in sorted(root.glob(f"*/*/{CONFIG}")):
+                found.setdefault(config.parent.resolve(), config.parent)
+    return list(found.values())
+
+
+def added_folders() -> list[Path]:
+    try:
+        stored = read_settings(_list_file())
+        return [Path(name) for name in stored["folders"]] if stored["version"] == VERSION else []
+    except (HunchError, OSError, KeyError, TypeError):
+        return []
+
+
+def remember_folder(folder: Path) -> None:
+    _store([*added_folders(), folder])
+
+
+def forget_folder(folder: Path) -> None:
+    """Take it off the list. Its files stay."""
+    _store([other for other in added_folders() if other != folder])
+
+
+def _chosen_root(home: Path) -> Path | None:
+    try:
+        return Path(read_settings(home / "settings.json")["downloadsFolder"] or home / "models")
+    except (HunchError, OSError, KeyError, TypeError, ValueError):
+        return None
+
+
+def _list_file() -> Path:
+    return hunch_home() / "folders.json"
+
+
+def _store(folders: list[Path]) -> None:
+    stored = {"version": VERSION, "folders": list(dict.fromkeys(map(str, folders)))}
+    try:
+        write_atomically(_list_file(), json.dumps(stored, indent=2).encode())
+    except OSError as error:
+        raise HunchError(f"Cannot write {_list_file()}: {error.strerror}; check it.") from error

@@ -1,0 +1,52 @@
+"""Requests to the Hub. Each has a time limit, which most of its own client's calls lack."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import httpx2
+from huggingface_hub import constants
+from huggingface_hub.utils._headers import build_hf_headers
+from huggingface_hub.utils._http import get_session, hf_raise_for_status
+
+ANSWER_SECONDS = 8  # how long the Hub has for an answer before the network counts as down
+
+
+def api_url(path: str) -> str:
+    return f"{constants.ENDPOINT}/api/{path}"
+
+
+def get(
+    url: str, params: dict[str, Any] | None = None, token: str | None = None
+) -> httpx2.Response:
+    headers = _headers(url, token)
+    response = get_session().get(url, params=params, headers=headers, timeout=ANSWER_SECONDS)
+    hf_raise_for_status(response)
+    return response
+
+
+def get_pages(url: str, params: dict[str, Any]) -> Iterator[Any]:
+    """The items of a list that may go on over several pages."""
+    response = get(url, params)
+    yield from response.json()
+    while following := response.links.get("next"):
+        response = get(following["url"])
+        yield from response.json()
+
+
+@contextmanager
+def stream(url: str, start: int) -> Iterator[httpx2.Response]:
+    """A file from byte `start`. Silence for HF_HUB_DOWNLOAD_TIMEOUT seconds is a stall."""
+    headers = _headers(url) | {"Accept-Encoding": "identity"}
+    if start:
+        headers["Range"] = f"bytes={start}-"
+    timeout = httpx2.Timeout(constants.HF_HUB_DOWNLOAD_TIMEOUT, connect=ANSWER_SECONDS)
+    with get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
+        hf_raise_for_status(response)
+        yield response
+
+
+def _headers(url: str, token: str | None = None) -> dict[str, str]:
+    """The token is for the Hub alone. httpx drops it too when a redirect leaves the origin."""
+    at_hub = httpx2.URL(url).origin == httpx2.URL(constants.ENDPOINT).origin
+    return build_hf_headers(token=token if at_hub else False)

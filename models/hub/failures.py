@@ -1,0 +1,109 @@
+"""Every way in which the Hub or the disk can fail, as one line with its mend."""
+
+import errno
+from collections.abc import Iterator
+from contextlib import contextmanager
+from http import HTTPStatus
+
+import httpx2
+from huggingface_hub import errors
+from huggingface_hub.utils._http import parse_ratelimit_headers
+
+from models.errors import HunchError
+
+__all__ = ["NeedsTokenError", "OfflineError", "UnavailableError", "explaining_failures"]
+
+GIVE_TOKEN = "add your token on the Models page or with `hf auth login`"
+BAD_TOKEN = "Invalid credentials in Authorization header"
+
+
+class UnavailableError(HunchError):
+    """This repo cannot be had or used, and waiting will not change that."""
+
+
+class NeedsTokenError(UnavailableError):
+    """It can be had with a valid token."""
+
+
+class OfflineError(HunchError):
+    """The Hub is out of reach or asks for a rest, so other requests would fail too."""
+
+
+@contextmanager
+def explaining_failures(repo: str, action: str = "") -> Iterator[None]:
+    """`action` completes "Cannot reach Hugging Face to ..."."""
+    action = action or f"download {repo}"
+    try:
+        yield
+    except errors.HfHubHTTPError as error:
+        raise _refusal(repo, action, error) from error
+    except errors.OfflineModeIsEnabled as error:
+        raise OfflineError(
+            f"Cannot {action} while HF_HUB_OFFLINE is set; unset it and try again."
+        ) from error
+    except httpx2.RequestError:
+        # Unchained, since a complaint about a header quotes it, token and all.
+        raise OfflineError(
+            f"Cannot reach Hugging Face to {action}; "
+            "check the network, or choose a model that is already downloaded."
+        ) from None
+    except OSError as error:
+        raise _disk_failure(repo, error) from error
+    except errors.HFValidationError as error:
+        raise HunchError(f"{repo!r} is not a valid repo id; use the form owner/name.") from error
+    except (ValueError, LookupError, TypeError, AttributeError, httpx2.InvalidURL) as error:
+        raise HunchError(
+            f"Cannot {action}: the answer was not that of Hugging Face; "
+            "check for a Wi-Fi sign-in page or a proxy."
+        ) from error
+
+
+def seconds_to_rest(response: httpx2.Response) -> int | None:
+    """How long a rate limit lasts, if the answer says."""
+    if limit := parse_ratelimit_headers(response.headers):
+        return limit.reset_in_seconds
+    retry_after = response.headers.get("Retry-After", "")
+    return int(retry_after) if retry_after.isdecimal() else None
+
+
+def _refusal(repo: str, action: str, error: errors.HfHubHTTPError) -> HunchError:
+    status = error.response.status_code
+    if isinstance(error, errors.GatedRepoError):
+        return NeedsTokenError(
+            f"{repo} is gated; accept its terms at huggingface.co/{repo}, then {GIVE_TOKEN}."
+        )
+    if error.response.headers.get("X-Error-Message") == BAD_TOKEN:
+        return NeedsTokenError(
+            f"Hugging Face does not accept your token; make a new one, then {GIVE_TOKEN}."
+        )
+    if status == HTTPStatus.TOO_MANY_REQUESTS:
+        seconds = seconds_to_rest(error.response)
+        rest = f"{seconds} seconds" if seconds else "a few minutes"
+        return OfflineError(
+            f"Hugging Face is rate-limiting this address; try again in {rest}, "
+            f"or {GIVE_TOKEN} for a higher limit."
+        )
+    gone = isinstance(error, errors.RepositoryNotFoundError | errors.DisabledRepoError)
+    if repo and (gone or status == HTTPStatus.NOT_FOUND):
+        return UnavailableError(
+            f"There is no folder or Hugging Face model named {repo}; "
+            f"check the spelling or, if it is private, {GIVE_TOKEN}."
+        )
+    if status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+        return HunchError(
+            f"The request to {action} was refused (HTTP {status}); "
+            "check the name, your Hugging Face token and any proxy."
+        )
+    return HunchError(f"Hugging Face failed to {action} (HTTP {status}); try again later.")
+
+
+def _disk_failure(repo: str, error: OSError) -> HunchError:
+    if error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return HunchError(
+            f"The disk filled up while downloading {repo}; make room and try again, "
+            "and it goes on where it stopped."
+        )
+    return HunchError(
+        f"Cannot write {error.filename or 'to the Hugging Face cache'}: {error.strerror}; "
+        "set HF_HOME to a folder that you can write to."
+    )

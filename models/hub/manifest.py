@@ -1,0 +1,143 @@
+"""The files of a repo that loading needs, at its newest commit, and their places in the cache."""
+
+import contextlib
+import re
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import hf_hub_url
+
+from models.checkpoint import CONFIG, check_layout, check_needs_no_code
+from models.errors import HunchError
+from models.hub import client
+from models.hub.failures import UnavailableError, explaining_failures
+from models.local import PARTIAL, repo_cache
+from models.weights import is_looked_at, weight_files
+
+__all__ = ["Manifest", "RemoteFile", "read_config", "read_manifest"]
+
+HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
+SETTINGS_SUFFIXES = (".jinja", ".model", ".tiktoken", "config.json", ".safetensors.index.json")
+SETTINGS_FILES = {
+    "added_tokens.json",
+    "chat_template.json",
+    "merges.txt",
+    "special_tokens_map.json",
+    "tekken.json",
+    "tokenizer.json",
+    "vocab.json",
+    "vocab.txt",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class RemoteFile:
+    repo: str
+    commit: str
+    name: str
+    size: int
+    digest: str  # git's id of the file, or the SHA-256 of a large one
+    large: bool  # kept in Git LFS
+
+    @property
+    def url(self) -> str:
+        return hf_hub_url(self.repo, self.name, revision=self.commit)
+
+    @property
+    def link(self) -> Path:
+        return repo_cache(self.repo) / "snapshots" / self.commit / self.name
+
+    @property
+    def blob(self) -> Path:
+        return repo_cache(self.repo) / "blobs" / self.digest
+
+    @property
+    def partial(self) -> Path:
+        """Named after the content, so that a file which changed upstream is never continued."""
+        return self.blob.with_name(self.digest + PARTIAL)
+
+    def bytes_here(self) -> int:
+        for path in (self.link, self.blob):
+            if size_of(path) == self.size:
+                return self.size
+        return min(size_of(self.partial) or 0, self.size)
+
+
+@dataclass(frozen=True, slots=True)
+class Manifest:
+    """The config comes first, so that a refusal comes before the gigabytes; the weights last."""
+
+    repo: str
+    commit: str
+    files: tuple[RemoteFile, ...]
+    weight_bytes: int
+
+    @property
+    def total(self) -> int:
+        return sum(file.size for file in self.files)
+
+    def bytes_here(self) -> int:
+        return sum(file.bytes_here() for file in self.files)
+
+
+def read_manifest(repo: str, drafter: bool = False) -> Manifest:
+    with explaining_failures(repo):
+        info = client.get(client.api_url(f"models/{repo}")).json()
+        if not info.get("sha"):
+            raise UnavailableError(f"{repo} is an empty repository; choose another model.")
+        commit = _hash(info["sha"])
+        tree = client.get_pages(client.api_url(f"models/{repo}/tree/{commit}"), {"recursive": True})
+        listing = {e["path"]: e for e in tree if e["type"] == "file" and is_looked_at(e["path"])}
+        try:
+            check_layout(repo, listing, drafter)
+        except HunchError as error:
+            raise UnavailableError(str(error)) from error
+        if info.get("gated"):  # without access, its listing need not hold real hashes
+            client.get(hf_hub_url(repo, CONFIG, revision=commit))
+        files = {name: _file(repo, commit, listing[name]) for name in _needed(listing, drafter)}
+    weight_bytes = sum(files[name].size for name in weight_files(listing, drafter))
+    return Manifest(repo, commit, tuple(files.values()), weight_bytes)
+
+
+def read_config(manifest: Manifest) -> dict[str, Any]:
+    """Its config.json, without leaving anything in the cache."""
+    with explaining_failures(manifest.repo):
+        response = client.get(manifest.files[0].url)
+    config = None
+    with contextlib.suppress(ValueError, RecursionError):
+        config = response.json()
+    if not isinstance(config, dict):
+        raise UnavailableError(f"{manifest.repo} has a damaged {CONFIG}; choose another model.")
+    check_needs_no_code(manifest.repo, config)
+    return config
+
+
+def size_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_size
+    except OSError:
+        return None
+
+
+def _needed(listing: dict[str, Any], drafter: bool) -> list[str]:
+    settings = [
+        name
+        for name in listing
+        if name != CONFIG and (name in SETTINGS_FILES or name.endswith(SETTINGS_SUFFIXES))
+    ]
+    weights = sorted(weight_files(listing, drafter), key=lambda name: int(listing[name]["size"]))
+    return [CONFIG, *settings, *weights]
+
+
+def _file(repo: str, commit: str, entry: dict[str, Any]) -> RemoteFile:
+    large = entry.get("lfs")
+    digest = _hash((large or entry)["oid"])
+    return RemoteFile(repo, commit, entry["path"], int(entry["size"]), digest, bool(large))
+
+
+def _hash(text: str) -> str:
+    """A hash becomes part of a path, so nothing else may pass for one."""
+    if not HASH.fullmatch(text):
+        raise ValueError("not a hash")
+    return text

@@ -1,0 +1,159 @@
+"""One file into the Hugging Face cache: resumed from the byte reached, checked, then linked.
+
+The Hub's own client throws a partial file away when it is stopped, and checks no hash.
+"""
+
+import contextlib
+import errno
+import hashlib
+import os
+import socket
+from collections.abc import Callable, Iterator
+from functools import partial
+from http import HTTPStatus
+
+import httpx2
+from filelock import FileLock, Timeout
+from huggingface_hub.errors import HfHubHTTPError
+
+from models.control import Control
+from models.errors import HunchError
+from models.hub import client
+from models.hub.failures import OfflineError, seconds_to_rest
+from models.hub.manifest import RemoteFile, size_of
+from models.local import repo_cache
+
+__all__ = ["fetch_file"]
+
+RESTS = (1.0, 2.0, 4.0, 8.0)  # seconds before each further try that follows no progress
+LONGEST_REST = 20  # a rate limit that lasts longer is reported, not sat out
+HASH_BLOCK = 4 * 2**20
+
+Report = Callable[[int], None]  # takes the bytes of this file that are on disk
+
+
+def fetch_file(file: RemoteFile, report: Report, control: Control) -> None:
+    if size_of(file.link) == file.size:
+        return
+    for folder in (file.blob.parent, file.link.parent):
+        folder.mkdir(parents=True, exist_ok=True)
+    with _locked(file, report, control):
+        if size_of(file.link) == file.size:
+            return
+        if size_of(file.blob) != file.size:
+            _fetch_blob(file, report, control)
+        _link(file)
+
+
+@contextlib.contextmanager
+def _locked(file: RemoteFile, report: Report, control: Control) -> Iterator[None]:
+    """The Hub client's own lock, so that no other program fetches this file at the same time."""
+    cache = repo_cache(file.repo)
+    lock = FileLock(cache.parent / ".locks" / cache.name / f"{file.digest}.lock")
+    with control.saying("Another program is downloading this file"):
+        while not lock.is_locked:
+            try:
+                lock.acquire(timeout=0.1)
+            except Timeout:
+                control.check()
+                report(file.bytes_here())
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _fetch_blob(file: RemoteFile, report: Report, control: Control) -> None:
+    for _ in range(2):
+        _receive_patiently(file, report, control)
+        with control.saying("Checking the file"):
+            if _is_intact(file, control):
+                file.partial.replace(file.blob)
+                return
+        file.partial.unlink()
+    raise HunchError(
+        f"{file.name} of {file.repo} arrived damaged twice and was discarded; "
+        "check any proxy or virus scanner, and try again."
+    )
+
+
+def _receive_patiently(file: RemoteFile, report: Report, control: Control) -> None:
+    file.partial.touch()
+    furthest, rests = file.partial.stat().st_size, list(RESTS)
+    while (start := file.partial.stat().st_size) < file.size:
+        failure: Exception | None = None
+        try:
+            _receive(file, start, report, control)
+        except (httpx2.TransportError, HfHubHTTPError) as error:
+            failure = error
+        control.check()
+        reached = file.partial.stat().st_size
+        if reached > furthest:
+            furthest, rests = reached, list(RESTS)
+        elif rests:
+            why, seconds = _reason_to_rest(failure, rests.pop(0))
+            with control.saying(f"{why}; trying again"):
+                control.check(seconds)
+        elif isinstance(failure, HfHubHTTPError):
+            raise failure
+        else:
+            raise OfflineError(
+                f"The connection was lost while downloading {file.repo}; "
+                "check the network and try again, and it goes on where it stopped."
+            )
+
+
+def _reason_to_rest(failure: Exception | None, seconds: float) -> tuple[str, float]:
+    """Raises the failure itself, if a short wait cannot mend it."""
+    if not isinstance(failure, HfHubHTTPError):
+        return "The connection stalled", seconds
+    if failure.response.is_server_error:
+        return "Hugging Face is not answering", seconds
+    if failure.response.status_code == HTTPStatus.TOO_MANY_REQUESTS:
+        asked = seconds_to_rest(failure.response)
+        if asked is not None and asked <= LONGEST_REST:
+            return "Hugging Face asks for a short wait", max(asked, seconds)
+    raise failure
+
+
+def _receive(file: RemoteFile, start: int, report: Report, control: Control) -> None:
+    with client.stream(file.url, start) as response, file.partial.open("ab") as out:
+        if response.status_code != HTTPStatus.PARTIAL_CONTENT:  # a proxy that knows no ranges
+            start = out.truncate(0)
+        with control.interrupted_by(partial(_hang_up, response)):
+            for chunk in response.iter_bytes():
+                start += out.write(chunk)
+                out.flush()  # a killed process keeps all that it reported
+                if start > file.size:
+                    return  # not this file, as its hash will show
+                report(start)
+                control.check()
+
+
+def _hang_up(response: httpx2.Response) -> None:
+    connection = response.extensions["network_stream"].get_extra_info("socket")
+    with contextlib.suppress(OSError):
+        # Beneath TLS, whose state belongs to the thread that reads.
+        socket.socket.shutdown(connection, socket.SHUT_RDWR)
+
+
+def _is_intact(file: RemoteFile, control: Control) -> bool:
+    """Read back from the disk, so that bytes from before a crash are checked too."""
+    git_header = b"blob %d\0" % file.size
+    digest = hashlib.sha256() if file.large else hashlib.sha1(git_header, usedforsecurity=False)
+    with file.partial.open("r+b") as stream:
+        os.fsync(stream.fileno())
+        while block := stream.read(HASH_BLOCK):
+            digest.update(block)
+            control.check()
+    return digest.hexdigest() == file.digest
+
+
+def _link(file: RemoteFile) -> None:
+    file.link.unlink(missing_ok=True)
+    try:
+        file.link.symlink_to(os.path.relpath(file.blob, file.link.parent))
+    except OSError as error:
+        if error.errno not in (errno.EPERM, errno.ENOTSUP):
+            raise
+        file.blob.replace(file.link)  # a disk without links, such as an exFAT drive

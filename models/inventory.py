@@ -1,0 +1,159 @@
+"""What is on this machine, what it takes, and deleting it. Nothing here touches the network."""
+
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from models.catalog import entry_for, is_listed
+from models.checkpoint import Checkpoint, read_checkpoint
+from models.errors import HunchError
+from models.folders import added_folders, lm_studio_folders, remember_folder
+from models.layouts import holds_mtp, is_whole_model
+from models.local import (
+    cached_folder,
+    cached_repos,
+    can_chat,
+    is_installed,
+    is_repo_id,
+    named_folder,
+    partial_files,
+    repo_cache,
+)
+from models.memory import Fit, Footprint, fit, footprint
+from models.trained import own_heads
+
+__all__ = [
+    "Installed",
+    "add_folder",
+    "delete_repo",
+    "inventory",
+    "local_footprint",
+    "spare_drafter",
+]
+
+Source = Literal["cache", "LM Studio", "folder"]
+Role = Literal["chat", "drafter", "unfinished", "damaged"]
+
+
+@dataclass(frozen=True, slots=True)
+class Installed:
+    name: str  # a repo id or a folder
+    source: Source
+    role: Role
+    size: int
+    fit: Fit | None = None
+    drafters: tuple[str, ...] = ()  # the kinds that have weights for it here
+    lacks: str | None = None  # the catalog's drafter for it, if that is not here
+    problem: str = ""
+
+
+def inventory() -> list[Installed]:
+    """Chat models first. Other programs' models in the cache, such as embedders, are left out."""
+    found = [
+        *(_describe(repo, "cache") for repo in cached_repos()),
+        *(_describe(str(folder), "LM Studio") for folder in lm_studio_folders()),
+        *(_describe(str(folder), "folder") for folder in added_folders()),
+    ]
+    unique = {model.name: model for model in found if model}.values()
+    return sorted(unique, key=lambda model: (model.role != "chat", Path(model.name).name.lower()))
+
+
+def add_folder(name: str) -> str:
+    """Check the model in a folder and list it from now on. Returns its name."""
+    folder = named_folder(name)
+    if folder is None:
+        raise HunchError(f"There is no folder {name}; choose the one that holds config.json.")
+    if is_whole_model(read_checkpoint(folder, name, drafter=True)):
+        read_checkpoint(folder, name)
+        if not can_chat(folder):
+            raise HunchError(f"{name} is not a chat model; choose its Instruct version.")
+    remember_folder(folder)
+    return str(folder)
+
+
+def delete_repo(repo: str) -> int:
+    """Delete a repo from the cache, whole or not, and return the bytes that this freed."""
+    from huggingface_hub import DeleteCacheStrategy
+
+    folder = repo_cache(repo)
+    if not is_repo_id(repo) or not folder.is_dir():
+        raise HunchError(f"{repo} is not in the Hugging Face cache; see `hunch models list`.")
+    if not all(os.access(path, os.W_OK) for path in (folder.parent, folder)):
+        raise HunchError(f"Cannot delete {folder}; check that you may write to it.")
+    sizes = _file_sizes(folder)
+    # The Hub's client knows which blobs of its shared store other repos still use.
+    nothing: frozenset[Path] = frozenset()
+    plan = DeleteCacheStrategy(
+        0, nothing, nothing, frozenset([folder]), nothing, cache_dir=folder.parent
+    )
+    with contextlib.suppress(OSError):
+        plan.execute()
+    if folder.exists():
+        raise HunchError(f"Could not delete all of {folder}; check that you may write to it.")
+    return sum(size for file, size in sizes.items() if not file.exists())
+
+
+def spare_drafter(model: str, models: list[Installed]) -> Installed | None:
+    """The head that serves `model` and no other of `models`, and so may go with it."""
+    entry = entry_for(model)
+    others = [entry_for(other.name) for other in models if other.name != model]
+    if not entry or any(other and other.drafter == entry.drafter for other in others):
+        return None
+    return next((m for m in models if m.name == entry.drafter and m.role != "chat"), None)
+
+
+def local_footprint(name: str, drafter: bool = False) -> Footprint | None:
+    """None if it is not installed."""
+    folder = named_folder(name) or cached_folder(name, drafter)
+    return _footprint(read_checkpoint(folder, name, drafter=drafter)) if folder else None
+
+
+def _describe(name: str, source: Source) -> Installed | None:
+    in_cache = source == "cache"
+    size = sum(_file_sizes(repo_cache(name) if in_cache else Path(name)).values())
+    folder = cached_folder(name, drafter=True) if in_cache else Path(name)
+    if folder is None:
+        return Installed(name, source, "unfinished", size) if partial_files(name) else None
+    try:
+        if can_chat(folder) and is_installed(name):
+            checkpoint = read_checkpoint(folder, name)
+            if is_whole_model(checkpoint):
+                return _chat_model(checkpoint, source, size)
+        is_head = not is_whole_model(read_checkpoint(folder, name, drafter=True))
+    except HunchError as error:
+        ours = source == "folder" or can_chat(folder) or is_listed(name)
+        return Installed(name, source, "damaged", size, problem=str(error)) if ours else None
+    return Installed(name, source, "drafter", size) if is_head else None
+
+
+def _chat_model(checkpoint: Checkpoint, source: Source, size: int) -> Installed:
+    entry = entry_for(checkpoint.name)
+    kinds = [*own_heads(checkpoint), *(["mtp"] if holds_mtp(checkpoint) else [])]
+    drafter = lacks = None
+    if entry and entry.pair and entry.drafter:
+        with contextlib.suppress(HunchError):  # a damaged drafter has a line of its own
+            drafter = local_footprint(entry.drafter, drafter=True)
+        if drafter:
+            kinds.insert(0, entry.pair)
+        elif not is_installed(entry.drafter, drafter=True):
+            lacks = entry.drafter
+    needs = fit(_footprint(checkpoint), drafter)
+    return Installed(checkpoint.name, source, "chat", size, needs, (*dict.fromkeys(kinds),), lacks)
+
+
+def _footprint(checkpoint: Checkpoint) -> Footprint:
+    files = {tensor.file for tensor in checkpoint.tensors.values()}
+    return footprint(checkpoint.config, sum(file.stat().st_size for file in files))
+
+
+def _file_sizes(folder: Path) -> dict[Path, int]:
+    """By real path, so that a blob and its links count once."""
+    sizes = {}
+    for parent, _, names in os.walk(folder):
+        for name in names:
+            with contextlib.suppress(OSError, RuntimeError):
+                file = Path(parent, name).resolve()
+                sizes[file] = file.stat().st_size
+    return sizes

@@ -1,0 +1,207 @@
+"""Downloads that run one after another on a thread of their own, and outlast a relaunch."""
+
+import contextlib
+import json
+import logging
+import threading
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from models.catalog import entry_for
+from models.checkpoint import read_settings
+from models.control import Control, Stopped
+from models.errors import HunchError
+from models.home import hunch_home, write_atomically
+from models.inventory import delete_repo
+from models.local import is_installed, is_repo_id, partial_files, repo_cache
+from models.names import model_name
+from models.pairs import pull, quote
+from models.progress import Progress
+
+__all__ = ["Download", "DownloadQueue"]
+
+VERSION = 1
+SPEED_SECONDS = 5.0  # the stretch that a speed is taken over
+SAMPLE_SECONDS = 0.1
+
+State = Literal["waiting", "running", "paused", "failed", "done", "cancelled"]
+
+
+@dataclass(eq=False)
+class Download:
+    """A pair in the queue. Only the queue changes it; anyone may read it at any time."""
+
+    model: str
+    fresh: list[str]  # the repos of which the cache had nothing before, for a cancel to remove
+    state: State = "waiting"
+    done: int = 0
+    total: int = 0  # 0 until the Hub has answered
+    failure: HunchError | None = None
+    notes: tuple[str, ...] = ()
+    control: Control = field(default_factory=Control)
+    samples: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=64))
+
+    @property
+    def speed(self) -> float | None:
+        """Bytes a second, up to this moment, so that it falls during a stall."""
+        now = time.monotonic()
+        recent = [sample for sample in self.samples.copy() if now - sample[0] <= SPEED_SECONDS]
+        if self.state != "running" or not recent or now - recent[0][0] < SAMPLE_SECONDS:
+            return None
+        return max(self.done - recent[0][1], 0) / (now - recent[0][0]) or None
+
+    @property
+    def seconds_left(self) -> float | None:
+        return (self.total - self.done) / speed if (speed := self.speed) else None
+
+    def record(self, progress: Progress) -> None:
+        self.done, self.total = progress.done, progress.total
+        now = time.monotonic()
+        if not self.samples or now - self.samples[-1][0] >= SAMPLE_SECONDS:
+            self.samples.append((now, progress.done))
+
+
+class DownloadQueue:
+    """No method waits for the network."""
+
+    def __init__(self) -> None:
+        self._file = hunch_home() / "downloads.json"
+        self._lock = threading.RLock()
+        self._items = self._restore()
+        self._worker: threading.Thread | None = None
+        self._current: Download | None = None
+        self._closed = False
+        with self._lock:
+            self._changed()
+
+    @property
+    def items(self) -> list[Download]:
+        return [item for item in self._items if item.state not in ("done", "cancelled")]
+
+    def add(self, model: str) -> Download:
+        with self._lock:
+            item = next((item for item in self.items if item.model == model), None)
+            if item is None:
+                fresh = [repo for repo in _repos(model) if not repo_cache(repo).exists()]
+                item = Download(model, fresh)
+                self._items = [*self._items, item]
+            self.resume(item)
+            return item
+
+    def resume(self, item: Download) -> None:
+        self._move(item, "waiting", ("waiting", "paused", "failed"))
+
+    def pause(self, item: Download) -> None:
+        self._move(item, "paused", ("waiting", "running"))
+
+    def cancel(self, item: Download) -> None:
+        """Also throws away what had arrived."""
+        self._move(item, "cancelled", ("waiting", "running", "paused", "failed"))
+
+    def close(self, wait_seconds: float = 1.0) -> None:
+        """Stop for now. The next queue goes on from the byte reached."""
+        with self._lock:
+            self._save()
+            self._closed, worker = True, self._worker
+            for item in self._items:
+                item.control.stop()
+        if worker:
+            worker.join(wait_seconds)
+
+    def _move(self, item: Download, state: State, allowed_from: tuple[State, ...]) -> None:
+        with self._lock:
+            if item.state not in allowed_from:
+                return
+            item.state, item.failure = state, None
+            item.control.stop()
+            if state == "cancelled" and item is not self._current:
+                self._discard(item)
+            self._changed()
+
+    def _changed(self) -> None:
+        self._save()
+        if not self._worker and any(item.state == "waiting" for item in self._items):
+            self._worker = threading.Thread(target=self._work, name="downloads", daemon=True)
+            self._worker.start()
+
+    def _work(self) -> None:
+        while item := self._take_next():
+            failure = HunchError(f"The download of {item.model} broke off; try again.")
+            outcome: State = "failed"
+            try:
+                pair = quote(item.model)
+                item.notes = pair.notes
+                pull(pair, item.record, item.control)
+                outcome = "done"
+            except Stopped:
+                outcome = "waiting"
+            except HunchError as error:
+                failure = error
+            except Exception:  # a bug must not leave the queue stuck
+                logging.getLogger(__name__).exception("A download failed")
+            self._finish(item, outcome, failure)
+
+    def _take_next(self) -> Download | None:
+        with self._lock:
+            waiting = (item for item in self._items if item.state == "waiting")
+            item = self._current = None if self._closed else next(waiting, None)
+            if item:
+                item.state, item.control = "running", Control()
+                item.samples.clear()
+            else:
+                self._worker = None
+            return item
+
+    def _finish(self, item: Download, outcome: State, failure: HunchError) -> None:
+        with self._lock:
+            self._current = None
+            if item.state == "cancelled":
+                self._discard(item)
+            elif item.state == "running" or outcome == "done":
+                item.failure = failure if outcome == "failed" else None
+                item.state = outcome
+            self._save()
+
+    def _discard(self, item: Download) -> None:
+        """Whole repos stay, as does whatever another program or download has a share in."""
+        wanted = {repo for other in self.items for repo in _repos(other.model)}
+        for repo in set(_repos(item.model)) - wanted:
+            with contextlib.suppress(HunchError, OSError):
+                for file in partial_files(repo):
+                    file.unlink()
+                if repo in item.fresh and not is_installed(repo, drafter=True):
+                    delete_repo(repo)
+
+    def _save(self) -> None:
+        self._items = self.items
+        stored = [
+            {key: getattr(item, key) for key in ("model", "fresh", "state", "done", "total")}
+            for item in self._items
+        ]
+        if self._closed or not (stored or self._file.exists()):
+            return
+        # On a full disk only the list is lost: asked for again, a download still resumes.
+        with contextlib.suppress(OSError):
+            text = json.dumps({"version": VERSION, "downloads": stored}, indent=2)
+            write_atomically(self._file, text.encode())
+
+    def _restore(self) -> list[Download]:
+        try:
+            stored = read_settings(self._file)
+            return list(map(_revive, stored["downloads"])) if stored["version"] == VERSION else []
+        except (HunchError, OSError, KeyError, TypeError, ValueError):
+            return []
+
+
+def _revive(stored: dict[str, Any]) -> Download:
+    state: State = "paused" if stored["state"] == "paused" else "waiting"
+    fresh = list(map(str, stored["fresh"]))
+    model = model_name(str(stored["model"]))
+    return Download(model, fresh, state, int(stored["done"]), int(stored["total"]))
+
+
+def _repos(model: str) -> list[str]:
+    entry = entry_for(model)
+    return [name for name in (model, entry and entry.drafter) if name and is_repo_id(name)]
