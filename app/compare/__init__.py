@@ -1,0 +1,1 @@
+"""The Compare page: one prompt, two ways of decoding, and a verdict."""

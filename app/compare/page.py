@@ -1,0 +1,182 @@
+"""The Compare page: a prompt and two drafters above, their race below."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QStackedWidget, QWidget
+
+from app.chat.composer import Draft
+from app.chat.welcome import EXAMPLES
+from app.compare.export import save_image, save_json
+from app.compare.race import Race
+from app.compare.run import ComparisonRun
+from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.choice import Choice
+from app.widgets.controls import DropDown
+from app.widgets.status import Banner
+from app.worker.session import Session
+from engine.request import DRAFTERS, Message, Speculation
+from models.errors import HunchError
+
+__all__ = ["ComparePage"]
+
+LENGTHS = (64, 128, 256, 512, 1024)
+FORMATS = {"png": "Image", "json": "JSON"}
+PITCH = (
+    "One prompt is answered twice, without speculation and with it. "
+    "Hunch checks that the tokens match, then replays both on one clock."
+)
+
+
+class ComparePage(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self.run = ComparisonRun(session, self)
+        self.prompt = Draft()
+        self.prompt.setAccessibleName("Prompt to compare")
+        self.prompt.setPlaceholderText("A prompt for both sides")
+        self.action = button("Compare", self._act, "primary")
+        chosen = session.store.current.speculation.drafter
+        self.left = _drafters("Left", "none")
+        self.right = _drafters("Right", "auto" if chosen == "none" else chosen)
+        self.length = Choice("Longest reply", {n: f"Up to {n:,} tokens" for n in LENGTHS}, 256)
+        self.replay = button("Replay", self._replay)
+        self.export = DropDown("Export")
+        self.export.set_title("Export")
+        for suffix, name in FORMATS.items():
+            self.export.choices.addAction(f"{name}…", partial(self._ask_where, suffix))
+        self.errors, self.notices = Banner("error"), Banner("notice")
+        self.race = Race()
+        self._lay_out()
+        self.prompt.submitted.connect(self._start)
+        self.run.stepped.connect(self._on_step)
+        self.run.heard.connect(self.race.add)
+        self.run.noticed.connect(self.notices.add)
+        self.run.failed.connect(self._on_failure)
+        self.run.finished.connect(self._on_finish)
+        self.race.replay_ended.connect(self._refresh)
+        self.setFocusProxy(self.prompt)
+        self._refresh()
+
+    def save(self, suffix: str, name: str) -> None:
+        comparison = self.run.comparison
+        if not comparison or not comparison.verdict:
+            return
+        try:
+            if suffix == "json":
+                save_json(comparison, Path(name))
+            else:
+                save_image(comparison, self.race, Path(name))
+        except HunchError as error:
+            self.errors.add(str(error))
+
+    def _lay_out(self) -> None:
+        entry = row(self.prompt, self.action, margins=(12, 9, 9, 9))
+        entry.setAlignment(self.action, Qt.AlignmentFlag.AlignBottom)
+        choices = row(self.left, self.right, self.length, STRETCH, self.replay, self.export)
+        self._body = QStackedWidget()
+        self._body.addWidget(self._empty_state())
+        self._body.addWidget(self.race)
+        parts = frame(entry, "composer"), choices, self.notices, self.errors, self._body
+        layout = column(*parts, gap=12, margins=(24, 20, 24, 14))
+        layout.setStretch(len(parts) - 1, 1)
+        self.setLayout(layout)
+
+    def _empty_state(self) -> QWidget:
+        self.examples = [
+            button(name, partial(self._try, prompt), "example") for name, prompt in EXAMPLES.items()
+        ]
+        title = label("Same answer? How much sooner?", "title", centre=True)
+        pitch = label(PITCH, "lead", wrap=True, centre=True)
+        card = frame(column(title, pitch, 12, row(STRETCH, *self.examples, STRETCH), gap=12))
+        card.setFixedWidth(480)
+        return frame(row(STRETCH, frame(column(STRETCH, card, STRETCH)), STRETCH))
+
+    def _try(self, prompt: str) -> None:
+        self.prompt.set_text(prompt)
+        self._start()
+
+    def _act(self) -> None:
+        if self.run.running:
+            self.run.stop()
+            self._break_off()
+        else:
+            self._start()
+
+    def _start(self) -> None:
+        if self.run.running:
+            return
+        self.errors.clear()
+        choices = self._speculation(self.left.value), self._speculation(self.right.value)
+        try:
+            asked = self._session.store.current.request(
+                [Message("user", self.prompt.toPlainText())]
+            )
+        except HunchError as error:
+            self.errors.add(str(error))
+            return
+        self.race.begin(choices, self.length.value)
+        self._body.setCurrentWidget(self.race)
+        self.run.start(
+            replace(asked, speculation=choices[1], max_tokens=self.length.value), choices[0]
+        )
+
+    def _speculation(self, drafter: str) -> Speculation:
+        """The chat's drafter brings its weights and budget along."""
+        chosen = self._session.store.current.speculation
+        same = chosen.drafter == drafter
+        return replace(chosen, acceptance="coupled") if same else Speculation(drafter)
+
+    def _on_step(self, purpose: str) -> None:
+        self.race.caption.setText(f"{purpose}…")
+        self._refresh()
+
+    def _on_failure(self, message: str) -> None:
+        self.errors.add(message)
+        self._break_off()
+
+    def _break_off(self) -> None:
+        self.race.skip()
+        self.race.caption.setText("Stopped")
+        self.race.detail.setText("There is no verdict until both arms have finished.")
+        self._refresh()
+
+    def _on_finish(self) -> None:
+        assert self.run.comparison
+        self.race.finish(self.run.comparison)
+        self._refresh()
+
+    def _replay(self) -> None:
+        if self.race.replaying:
+            self.race.skip()
+        else:
+            self.race.replay()
+        self._refresh()
+
+    def _ask_where(self, suffix: str) -> None:
+        self.race.skip()
+        kind = f"{FORMATS[suffix]} (*.{suffix})"
+        dialog = QFileDialog(self.window(), "Export the comparison", f"comparison.{suffix}", kind)
+        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+        dialog.setDefaultSuffix(suffix)
+        dialog.fileSelected.connect(partial(self.save, suffix))
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def _refresh(self) -> None:
+        running, comparison = self.run.running, self.run.comparison
+        self.action.setText("Stop" if running else "Compare")
+        self.replay.setText("Skip" if self.race.replaying else "Replay")
+        for choice in (self.left, self.right, self.length):
+            choice.setEnabled(not running)
+        for control in (self.replay, self.export):
+            control.setVisible(bool(comparison and comparison.verdict))
+
+
+def _drafters(side: str, value: str) -> Choice[str]:
+    names = {name: "off" if name == "none" else name for name in DRAFTERS}
+    options = {name: f"{side}: {names[name]}\t{line}" for name, line in DRAFTERS.items()}
+    return Choice(f"Drafter on the {side.lower()}", options, value)

@@ -1,0 +1,76 @@
+"""Takes a comparison's steps through the engine's process, one after the other."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from PySide6.QtCore import QObject, Signal
+
+from app.worker.protocol import Done, Event, Failed
+from app.worker.session import Session
+from engine.comparison import Comparison, Step
+from engine.records import Notice, Round
+from engine.request import Request, Speculation
+
+__all__ = ["ComparisonRun"]
+
+
+class ComparisonRun(QObject):
+    stepped = Signal(str)  # what it is doing now
+    heard = Signal(int, object)  # an arm, 0 or 1, and its newest round
+    noticed = Signal(str)
+    failed = Signal(str)
+    finished = Signal()
+
+    def __init__(self, session: Session, parent: QObject) -> None:
+        super().__init__(parent)
+        self.comparison: Comparison | None = None
+        self._session = session
+        self._cancel: Callable[[], None] | None = None
+        self._steps: Iterator[Step] = iter(())
+
+    @property
+    def running(self) -> bool:
+        return self._cancel is not None
+
+    def start(self, request: Request, baseline: Speculation) -> None:
+        """Preparing the drafter first also waits for the model, whose defaults both arms need."""
+        self.comparison = None
+        waiting = self._session.activity
+        listener = partial(self._on_prepare, request, baseline)
+        self._cancel = self._session.submit(request.speculation, listener)
+        self.stepped.emit(f"Waiting for the engine: {waiting.lower()}" if waiting else "Loading")
+
+    def stop(self) -> None:
+        cancel, self._cancel = self._cancel, None
+        if cancel:
+            cancel()
+
+    def _on_prepare(self, request: Request, baseline: Speculation, event: Event) -> None:
+        if isinstance(event, Done) and self._session.info:
+            self.comparison = Comparison(request, baseline, self._session.info)
+            self._steps = self.comparison.steps()
+        self._hear(None, event)
+
+    def _hear(self, step: Step | None, event: Event) -> None:
+        match event:
+            case Round() if step and self.comparison:
+                step.rounds.append(event)
+                for side, arm in enumerate(self.comparison.arms):
+                    if arm is step:
+                        self.heard.emit(side, event)
+            case Notice():
+                self.noticed.emit(event.text)
+            case Failed():
+                self._cancel = None
+                self.failed.emit(event.message)
+            case Done():
+                self._advance()
+
+    def _advance(self) -> None:
+        step = next(self._steps, None)
+        if step is None:
+            self._cancel = None
+            self.finished.emit()
+        else:
+            self._cancel = self._session.submit(step.request, partial(self._hear, step))
+            self.stepped.emit(step.purpose)

@@ -1,0 +1,1 @@
+"""The Lab page: draft trees, the formulas of speed, this machine's costs, the benchmark."""

@@ -1,0 +1,188 @@
+"""“Train a drafter”: choose a head and a time, then watch its acceptance rise."""
+
+import math
+
+from PySide6.QtWidgets import QDialog, QLayout, QProgressBar, QWidget
+
+from app.training.run import TrainingRun
+from app.training.sources import Sources
+from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.choice import Choice, Segments
+from app.widgets.plot import Axis, Mark, Plot, Series
+from app.widgets.status import STEPS, Banner, short_name
+from app.worker.session import Session
+from engine.train.job import TRAINABLE, TrainingJob, TrainingProgress
+from models.errors import HunchError
+from models.locate import locate
+from models.trained import own_heads, unfinished
+
+__all__ = ["TrainDialog"]
+
+WIDTH = 540
+MINUTES: tuple[float, ...] = (10, 30, 60, 180, 480)
+KINDS = {
+    "eagle": ("EAGLE-3", "Reads three of the model’s layers and guesses a tree."),
+    "mtp": ("MTP", "Reads the model’s last layer and guesses a few tokens ahead."),
+}
+PHASES = {"write": "The model is writing examples", "learn": "The head is learning"}
+PITCH = "{} writes its own examples, and a small head learns to guess them."
+
+
+def duration(minutes: float) -> str:
+    if minutes < 1:
+        return f"{minutes * 60:.0f} s"
+    hours, rest = divmod(round(minutes), 60)
+    return " ".join(f"{count} {unit}" for count, unit in ((hours, "h"), (rest, "min")) if count)
+
+
+class TrainDialog(QDialog):
+    def __init__(self, session: Session, model: str, parent: QWidget | None = None) -> None:
+        super().__init__(parent)
+        self.setWindowTitle("Train a drafter")
+        self._session = session
+        self.run = TrainingRun.of(session, model)
+        self.kind = Segments("Kind of head", [KINDS[kind][0] for kind in TRAINABLE])
+        self.minutes = Choice("Time budget", {each: duration(each) for each in MINUTES}, 30.0)
+        self.about = label(style="muted", wrap=True)
+        self.sources = Sources(self.run)
+        self.phase, self.left = label(style="heading"), label(style="muted")
+        self.bar = QProgressBar(maximum=STEPS, textVisible=False, accessibleName="Time spent")
+        self.plot = Plot(
+            Axis("Minutes"),
+            Axis("First guess right, on replies it never learns from", "{:.0%}".format),
+            "The acceptance curve appears once the head begins to learn.",
+        )
+        self.note = label(style="muted", wrap=True)
+        self.errors, self.notices = Banner("error"), Banner("notice")
+        self.action = button("Start", self._act, "primary")
+        self._lay_out()
+        self._open_on_earlier_work()
+        self.kind.chosen.connect(self._on_kind)
+        self.sources.refused.connect(self.errors.add)
+        self.run.noticed.connect(self.notices.add)
+        self.run.changed.connect(self._refresh)
+        session.changed.connect(self._refresh)
+
+    @property
+    def drafter(self) -> str:
+        return TRAINABLE[self.kind.index]
+
+    def _lay_out(self) -> None:
+        pitch = label(PITCH.format(short_name(self.run.model)), "lead", wrap=True)
+        choices = row(self.kind, STRETCH, label("Time", "muted"), self.minutes)
+        self._form = frame(column(choices, self.about, 6, self.sources))
+        self.plot.setMinimumSize(WIDTH - 32, 180)
+        state = column(row(self.phase, STRETCH, self.left), self.bar, self.plot, margins=(16,) * 4)
+        close = button("Close", self.close)
+        close.setAutoDefault(False)
+        self.action.setDefault(True)
+        footer = row(self.note, 12, close, self.action)
+        footer.setStretch(0, 1)
+        top = column(label("Train a drafter", "title"), pitch, gap=4)
+        parts = top, self._form, frame(state, "card"), self.notices, self.errors, footer
+        layout = column(*parts, gap=14, margins=(26, 24, 26, 20))
+        layout.setSizeConstraint(QLayout.SizeConstraint.SetFixedSize)
+        self.setLayout(layout)
+
+    def _open_on_earlier_work(self) -> None:
+        self._read_disk()
+        earlier = self.run.job.drafter if self.run.job else next(iter(self._unfinished), None)
+        self.kind.choose(TRAINABLE.index(earlier or TRAINABLE[0]))
+        self._on_kind()
+
+    def _read_disk(self) -> None:
+        self._unfinished: dict[str, tuple[float, float]] = {}
+        self._finished: set[str] = set()
+        try:
+            checkpoint = locate(self.run.model, download=False)
+            self._finished = set(own_heads(checkpoint))
+            found = {kind: unfinished(checkpoint, kind) for kind in TRAINABLE}
+            self._unfinished = {kind: state for kind, state in found.items() if state}
+        except HunchError as error:
+            self.errors.add(str(error))
+
+    def _on_kind(self) -> None:
+        job = self.run.job
+        _, minutes = self._unfinished.get(self.drafter, (0, self.minutes.value))
+        if job and job.drafter == self.drafter:
+            minutes = job.minutes
+        self.minutes.offer({each: duration(each) for each in sorted({*MINUTES, minutes})}, minutes)
+        self._refresh()
+
+    def _act(self) -> None:
+        if self.run.running:
+            self.run.pause()
+            return
+        self.errors.clear()
+        try:
+            self.run.start(TrainingJob(self.drafter, self.minutes.value, *self.sources.material()))
+        except HunchError as error:
+            self.errors.add(str(error))
+
+    def _refresh(self) -> None:
+        run = self.run
+        if not run.running and not self._form.isEnabled():  # it has just ended
+            self._read_disk()
+        progress = self._progress()
+        resumable = progress is not None and progress.phase != "done"
+        self._form.setEnabled(not run.running)
+        self.about.setText(KINDS[self.drafter][1])
+        self.action.setText("Pause" if run.running else "Resume" if resumable else "Start")
+        self.action.setEnabled(not run.pausing)
+        self.phase.setText(self._phase(progress))
+        self.note.setText(self._note(progress))
+        self._show_figures(progress)
+        if run.failure:
+            self.errors.add(run.failure)
+            run.failure = None
+
+    def _progress(self) -> TrainingProgress | None:
+        """Of the kind on show: this session's, or else what an earlier run left on disk."""
+        if self.run.progress and self.run.job and self.run.job.drafter == self.drafter:
+            return self.run.progress
+        if self.drafter not in self._unfinished:
+            return None
+        spent, minutes = self._unfinished[self.drafter]
+        return TrainingProgress("paused", spent, max(minutes * 60 - spent, 0), 0, ())
+
+    def _phase(self, progress: TrainingProgress | None) -> str:
+        if self.run.pausing:
+            return "Saving…"
+        if self.run.running and self._session.info is None:
+            return f"Loading {short_name(self.run.model)}…"
+        if progress and progress.phase == "done":
+            return "Finished"
+        if self.run.running:
+            return PHASES.get(progress.phase if progress else "", "Starting…")
+        return "Paused" if progress else "Not started"
+
+    def _note(self, progress: TrainingProgress | None) -> str:
+        if self.run.running:
+            return "It goes on if you close this. Chat waits until you pause."
+        if progress and progress.phase == "done":
+            return f"The drafter {self.drafter} now uses this head."
+        if self._session.model != self.run.model:
+            return f"This loads the model in place of {short_name(self._session.model)}."
+        if progress:
+            return "It goes on where it stopped; the time includes what is spent."
+        if self.drafter in self._finished:
+            return "The model has such a head. The new one takes over once it is finished."
+        return "You can pause at any time, and resume after a relaunch."
+
+    def _show_figures(self, progress: TrainingProgress | None) -> None:
+        if progress is None:
+            self.left.clear()
+            self.bar.setValue(0)
+            self.plot.show_data([])
+            return
+        whole = progress.seconds_spent + progress.seconds_left
+        self.bar.setValue(math.ceil(STEPS * progress.seconds_spent / whole) if whole else 0)
+        curve = [(seconds / 60, share) for seconds, share in progress.curve]
+        facts = (
+            curve and f"{curve[-1][1]:.0%} right",
+            progress.tokens and f"{progress.tokens:,} tokens",
+            progress.phase != "done" and f"{duration(progress.seconds_left / 60)} left",
+        )
+        self.left.setText("  ·  ".join(str(fact) for fact in facts if fact))
+        newest = [Mark("", point) for point in curve[-1:]]
+        self.plot.show_data([Series("", curve)], newest, reach=(whole / 60, 1))

@@ -1,0 +1,73 @@
+"""A session's training job. It outlives the dialog, so that closing that does not stop it."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import QObject, Signal
+
+from app.worker.protocol import Done, Event, Failed
+from app.worker.session import Session
+from engine.records import Notice
+from engine.train.job import TrainingJob, TrainingProgress
+from models.errors import HunchError
+
+__all__ = ["Material", "TrainingRun"]
+
+Material = tuple[tuple[str, ...], tuple[str, ...]]  # prompts, and texts
+
+
+class TrainingRun(QObject):
+    changed = Signal()
+    noticed = Signal(str)
+
+    def __init__(self, session: Session, model: str) -> None:
+        super().__init__(session)
+        self.model = model
+        self.job: TrainingJob | None = None  # the newest that was started
+        self.progress: TrainingProgress | None = None
+        self.failure: str | None = None
+        self.pausing = False
+        self.files: dict[Path, Material] = {}
+        self.use_chats = False
+        self._session = session
+        self._cancel: Callable[[], None] | None = None
+
+    @staticmethod
+    def of(session: Session, model: str) -> "TrainingRun":
+        known = (run for run in session.findChildren(TrainingRun) if run.model == model)
+        return next(known, None) or TrainingRun(session, model)
+
+    @property
+    def running(self) -> bool:
+        return self._cancel is not None
+
+    def start(self, job: TrainingJob) -> None:
+        session = self._session
+        if session.model != self.model:
+            if session.busy:  # loading another model would break that work off
+                doing = session.activity or "Writing a reply"
+                raise HunchError(f"{doing} holds the engine; let that end, then start again.")
+            session.choose_model(self.model)
+        resumed = self.job and self.job.drafter == job.drafter
+        if not resumed or (self.progress and self.progress.phase == "done"):
+            self.progress = None
+        self.job, self.failure = job, None
+        self._cancel = session.submit(job, self._hear)
+        self.changed.emit()
+
+    def pause(self) -> None:
+        if self._cancel:
+            self.pausing = True
+            self._cancel()
+            self.changed.emit()
+
+    def _hear(self, event: Event) -> None:
+        match event:
+            case TrainingProgress():
+                self.progress = event
+            case Notice():
+                self.noticed.emit(event.text)
+            case Done() | Failed():
+                self.failure = event.message if isinstance(event, Failed) else None
+                self._cancel, self.pausing = None, False
+        self.changed.emit()
