@@ -1,0 +1,173 @@
+"""Block tokens as lines, and the places from which parsing can start again."""
+
+import re
+from typing import NamedTuple
+
+from markdown_it.token import Token
+
+from app.chat.markdown.inline import Anchor, inline_runs
+from app.chat.markdown.lines import LIST, QUOTE, Line, Role, Run, Shape, Style, broken_up
+from app.chat.markdown.parser import PARSER
+from app.chat.markdown.syntax import highlight
+
+NEWLINE = re.compile(r"\r\n?|\n")
+BULLETS = "•◦▪"
+# A lexer starts afresh at an unindented line; failing that, after so many lines, at any line outside
+# a string or comment; failing that, after so many, anywhere.
+PATIENT_LINES, MOST_LINES = 30, 120
+
+
+class Restart(NamedTuple):
+    """Parsing `context` and then the source from `offset` gives the same lines from there on."""
+
+    offset: int
+    context: str
+
+
+class Blocks:
+    """Parses `text`, whose first character counts as lying at `origin` in the source."""
+
+    def __init__(self, text: str, origin: int) -> None:
+        self.lines: list[Line] = []
+        self.restart: Restart | None = None  # the latest
+        self._text, self._origin = text.replace("\0", "\ufffd"), origin
+        breaks = list(NEWLINE.finditer(text))
+        self._starts = [0, *(each.end() for each in breaks)]
+        self._ends = [*(each.start() for each in breaks), len(text)]
+        self._nesting = ""
+        self._numbers: list[int] = []  # the next item's, for each open list
+        self._label = ""  # of an item that has shown no line yet
+        self._label_row = 0
+        self._root = 0  # the row of the latest restart that needs no context
+        tokens = PARSER.parse(text)
+        for index, token in enumerate(tokens):
+            if token.level == 0 and token.map:
+                self._may_restart(token.map[0])
+            self._container(token)
+            self._leaf(token, tokens, index)
+
+    def _container(self, token: Token) -> None:
+        match token.type:
+            case "bullet_list_open" | "ordered_list_open":
+                self._numbers.append(int(token.attrs.get("start", 1)))
+            case "bullet_list_close" | "ordered_list_close":
+                self._numbers.pop()
+            case "list_item_open":
+                self._item(token)
+            case "blockquote_open":
+                self._flush_label()
+                self._nesting += QUOTE
+            case "list_item_close" | "blockquote_close":
+                self._flush_label()
+                self._nesting = self._nesting[:-1]
+
+    def _leaf(self, token: Token, tokens: list[Token], index: int) -> None:
+        match token.type:
+            case "paragraph_open":
+                self._prose(tokens[index + 1], Shape(Role.TEXT, self._nesting))
+            case "heading_open":
+                shape = Shape(Role.HEADING, self._nesting, level=int(token.tag[1]))
+                self._prose(tokens[index + 1], shape)
+            case "hr":
+                self._flush_label()
+                self._add(Shape(Role.RULE, self._nesting, opens=True), _row(token), ())
+            case "fence" | "code_block":
+                self._flush_label()
+                self._code(token)
+            case "table_open":
+                self._flush_label()
+                self._table_row = _row(token)
+            case "tr_open":
+                end = next(i for i in range(index, len(tokens)) if tokens[i].type == "tr_close")
+                self._cells(_row(token), tokens[index + 1 : end])
+
+    def _item(self, token: Token) -> None:
+        self._flush_label()
+        number = self._numbers[-1]
+        self._numbers[-1] += 1
+        if token.level == 1 and int(token.info or number) == number:
+            self._may_restart(_row(token))
+        bullet = BULLETS[self._nesting.count(LIST) % len(BULLETS)]
+        self._label, self._label_row = f"{number}." if token.info else bullet, _row(token)
+        self._nesting += LIST
+
+    def _flush_label(self) -> None:
+        """An item that does not begin with text has its bullet on a line of its own."""
+        if self._label:
+            start = self._origin + self._starts[self._label_row]
+            shape = Shape(Role.TEXT, self._nesting, opens=True)
+            self.lines.append(Line(shape, ((),), start, start, self._label))
+            self._label = ""
+
+    def _prose(self, inline: Token, shape: Shape) -> None:
+        row, place = _row(inline), 0
+        anchors: list[Anchor] = []
+        for index, part in enumerate(inline.content.split("\n")):
+            start, end = self._starts[row + index], self._ends[row + index]
+            found = self._text.rfind(part.lstrip(), start, end) - len(part) + len(part.lstrip())
+            anchors.append((place, self._origin + max(found, start)))
+            place += len(part) + 1
+        for index, runs in enumerate(inline_runs(inline, anchors, Style())):
+            # A code span or a link may hold line breaks of its own.
+            while runs and runs[0].offset > self._origin + self._ends[row] < anchors[-1][1]:
+                row += 1
+            self._add(shape._replace(opens=index == 0), row, tuple(runs))
+            row = min(row + 1, len(self._starts) - 1)
+
+    def _code(self, token: Token) -> None:
+        head = _row(token)
+        first = head + (token.type == "fence")
+        language = "".join(token.info.split()[:1])[:24]
+        start = self._origin + self._starts[head]
+        shape = Shape(Role.CODE_HEAD, self._nesting, opens=True)
+        self.lines.append(Line(shape, ((),), start, start, language or "text"))
+        texts = token.content.removesuffix("\n").split("\n") if token.content else []
+        shape = Shape(Role.CODE, self._nesting)
+        for index, (parts, fresh) in enumerate(highlight(texts, language)):
+            row, text = first + index, texts[index]
+            offset = self._origin + max(self._ends[row] - len(text), self._starts[row])
+            runs = []
+            for part, colour in parts:
+                runs.append(Run(part, offset, Style(syntax=colour)))
+                offset += len(part)
+            self._add(shape, row, tuple(runs))
+            calm = fresh and (text[:1].isalpha() or index >= PATIENT_LINES)
+            if row > head and text.strip() and (calm or index >= MOST_LINES or not language):
+                self._may_restart(row, context_end=head + 1)
+
+    def _cells(self, row: int, tokens: list[Token]) -> None:
+        header = row == self._table_row
+        at, cells, aligns = self._starts[row], [], []
+        for opening, inline in zip(tokens[::3], tokens[1::3], strict=True):
+            anchors: list[Anchor] = []
+            place = 0
+            for part in re.split(r"(?=\|)", inline.content):  # the backslash before a pipe is gone
+                at = max(self._text.find(part, at, self._ends[row]), at)
+                anchors.append((place, self._origin + at))
+                at, place = at + len(part), place + len(part)
+            cells.append(tuple(inline_runs(inline, anchors, Style(bold=header))[0]))
+            aligns.append(str(opening.attrs.get("style", "")).removeprefix("text-align:"))
+        self._add(Shape(Role.ROW, self._nesting, opens=header, aligns=tuple(aligns)), row, *cells)
+        if not header:
+            self._may_restart(row, context_end=self._table_row + 2)
+
+    def _add(self, shape: Shape, row: int, *cells: tuple[Run, ...]) -> None:
+        start, end = self._origin + self._starts[row], self._origin + self._ends[row]
+        if cells[-1] and cells[-1][-1].offset > end:
+            end = cells[-1][-1].offset + len(cells[-1][-1].text)
+        self.lines += broken_up(Line(shape, cells, start, end, self._label))
+        self._label = ""
+
+    def _may_restart(self, row: int, context_end: int | None = None) -> None:
+        """What a line means can hang on the next one, so both must be whole."""
+        if context_end is None:
+            self._root = row
+        if row + 2 < len(self._starts):
+            end = self._starts[row if context_end is None else context_end]
+            context = self._text[self._starts[self._root] : end]
+            self.restart = Restart(self._origin + self._starts[row], context)
+
+
+def _row(token: Token) -> int:
+    """The line of the parsed text on which a block token begins."""
+    return token.map[0] if token.map else 0

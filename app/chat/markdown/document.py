@@ -1,0 +1,171 @@
+"""Writes lines at the end of a text document, and takes them back."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from itertools import groupby
+from typing import NamedTuple
+
+from PySide6.QtGui import QTextBlockFormat, QTextCursor, QTextDocument, QTextTable
+
+from app.chat.markdown import looks
+from app.chat.markdown.lines import Line, Role, Shape, Style
+from app.chat.markdown.weave import Piece
+from app.widgets.theme import Theme
+from app.widgets.token_text import VISIBLE_BREAKS
+from engine.records import Kind
+
+ROWS_A_TABLE = 40  # Qt lays a table out whole at each change, so a longer one goes on in another
+END = QTextCursor.MoveOperation.End
+KEEP = QTextCursor.MoveMode.KeepAnchor
+BREAKS = {**VISIBLE_BREAKS, 0xFDD0: "\ufffd", 0xFDD1: "\ufffd"}  # the last two are Qt's frame marks
+
+
+class Drawn(NamedTuple):
+    """Positions are Qt's, in UTF-16 units."""
+
+    line: Line
+    cells: list[list[Piece]]
+    before: int  # where the document ended until this line came
+    start: int  # where its text begins
+    block: QTextBlockFormat | None  # None for a row
+    row: int = 0  # its place in its table
+
+
+class Writer:
+    def __init__(self, document: QTextDocument, theme: Theme, *, colours: bool) -> None:
+        self.drawn: list[Drawn] = []
+        self.cursor = QTextCursor(document)
+        self._theme, self._colours = theme, colours
+
+    def append(self, line: Line, cells: list[list[Piece]]) -> None:
+        cursor, shape = self.cursor, line.shape
+        previous = self.drawn[-1] if self.drawn else None
+        gap = looks.gap_above(shape, previous and previous.line.shape, item=bool(line.label))
+        cursor.movePosition(END)
+        if shape.role is Role.ROW:
+            self._append_row(line, cells, gap)
+            return
+        before = cursor.position()
+        block = looks.block_format(shape, gap, labelled=bool(line.label))
+        blank = looks.char_format(self._theme, shape, Style(), Kind.PLAIN)
+        if previous and previous.block is not None:
+            cursor.insertBlock(block, blank)
+        else:  # an empty block waits at the start, and after a table
+            cursor.setBlockFormat(block)
+            cursor.setBlockCharFormat(blank)
+        self.drawn.append(Drawn(line, cells, before, cursor.position(), block))
+        self._write(shape, cells[0])
+
+    def extend(self, line: Line, cells: list[list[Piece]]) -> bool:
+        """Turn the last line into `line`, if that needs no new block; its beginning is spared."""
+        last = self.drawn[-1]
+        if last.block is None or (last.line.shape, last.line.label) != (line.shape, line.label):
+            return False
+        same = 0
+        for old, new in zip(last.cells[0], cells[0], strict=False):
+            if old != new:
+                break
+            same += 1
+        self._erase_from(last.start + _length("".join(piece.text for piece in cells[0][:same])))
+        self._write(line.shape, cells[0][same:])
+        self.drawn[-1] = last._replace(line=line, cells=cells)
+        return True
+
+    def truncate(self, count: int) -> None:
+        """Keep the first `count` lines."""
+        if count >= len(self.drawn):
+            return
+        first = self.drawn[count]
+        if first.row:
+            table = self._table_at(first.start)
+            self._erase_from(table.lastPosition() + 1)
+            table.removeRows(first.row, table.rows() - first.row)
+        else:
+            self._erase_from(first.before)
+        del self.drawn[count:]
+        # An empty block takes on the formats of the one that was joined to it.
+        last = self.drawn[-1] if self.drawn else None
+        self.cursor.movePosition(END)
+        if last and last.block is not None:
+            self.cursor.setBlockFormat(last.block)
+            blank = looks.char_format(self._theme, last.line.shape, Style(), Kind.PLAIN)
+            self.cursor.setBlockCharFormat(blank)
+        else:
+            self.cursor.setBlockFormat(QTextBlockFormat())
+
+    def index_at(self, position: int) -> int:
+        return max(bisect_right(self.drawn, position, key=lambda drawn: drawn.start) - 1, 0)
+
+    def piece_at(self, position: int) -> Piece | None:
+        placed = _placed(self.drawn[self.index_at(position)]) if self.drawn else ()
+        return next((piece for start, end, piece in placed if start <= position < end), None)
+
+    def text_between(self, first: int, last: int) -> str:
+        """The text as it reads on screen, less refused guesses and the heads of code blocks."""
+        parts = []
+        for drawn in self.drawn[self.index_at(first) : self.index_at(last) + 1]:
+            shape = drawn.line.shape
+            if drawn.start > first and not shape.glued:
+                parts.append("\n\n" if shape.opens and not _is_item(drawn.line) else "\n")
+            if shape.role is Role.CODE_HEAD:
+                parts[-1:] = ["\n"] * bool(parts)
+                continue
+            for start, end, piece in _placed(drawn):
+                if start < last and end > first and not piece.rejected:
+                    units = piece.text.encode("utf-16-le", "replace")
+                    chosen = units[2 * max(first - start, 0) : 2 * (last - start)]
+                    parts.append(chosen.decode("utf-16-le", "ignore"))
+        return "".join(parts)
+
+    def _append_row(self, line: Line, cells: list[list[Piece]], gap: int) -> None:
+        before, shape = self.cursor.position(), line.shape
+        row = 0 if shape.opens else (self.drawn[-1].row + 1) % ROWS_A_TABLE
+        if row:
+            table = self._table_at(self.drawn[-1].start)
+            table.appendRows(1)
+        else:
+            table = self.cursor.insertTable(1, len(cells), looks.table_format(shape, gap))
+        for column, pieces in enumerate(cells):
+            cell = table.cellAt(row, column)
+            cell.setFormat(looks.cell_format(self._theme, header=shape.opens))
+            self.cursor.setPosition(cell.firstPosition())
+            self.cursor.setBlockFormat(looks.cell_block_format(shape.aligns[column]))
+            self._write(shape, pieces)
+        start = table.cellAt(row, 0).firstPosition()
+        self.drawn.append(Drawn(line, cells, before, start, None, row))
+
+    def _table_at(self, position: int) -> QTextTable:
+        self.cursor.setPosition(position)
+        return self.cursor.currentTable()
+
+    def _erase_from(self, position: int) -> None:
+        self.cursor.setPosition(position)
+        self.cursor.movePosition(END, KEEP)
+        self.cursor.removeSelectedText()
+
+    def _write(self, shape: Shape, pieces: list[Piece]) -> None:
+        for (style, kind), alike in groupby(pieces, self._look):
+            text = "".join(piece.text for piece in alike).translate(BREAKS)
+            self.cursor.insertText(text, looks.char_format(self._theme, shape, style, kind))
+
+    def _look(self, piece: Piece) -> tuple[Style, Kind]:
+        # One format serves all links: the address stays out of the document.
+        style = piece.style._replace(link="web") if piece.style.link else piece.style
+        return style, piece.span.kind if piece.span and self._colours else Kind.PLAIN
+
+
+def _is_item(line: Line) -> bool:
+    return bool(line.label) and line.shape.role is not Role.CODE_HEAD
+
+
+def _length(text: str) -> int:
+    return len(text.encode("utf-16-le", "replace")) // 2
+
+
+def _placed(drawn: Drawn) -> Iterator[tuple[int, int, Piece]]:
+    position = drawn.start
+    for column, pieces in enumerate(drawn.cells):
+        for piece in [Piece("\t", Style(), None)] * bool(column) + pieces:
+            end = position + _length(piece.text)
+            yield position, end, piece
+            position = end

@@ -1,0 +1,68 @@
+"""What Markdown is parsed into: a flat list of lines. Offsets count characters of the source."""
+
+from collections.abc import Iterator
+from enum import Enum, auto
+from typing import NamedTuple
+
+# Qt lays a paragraph out whole at each change, so a longer one is broken on screen (not in copies).
+LONGEST_LINE = 2000
+LIST, QUOTE = "-", ">"
+
+
+class Style(NamedTuple):
+    bold: bool = False
+    italic: bool = False
+    struck: bool = False
+    code: bool = False
+    link: str = ""
+    syntax: str = ""  # a colour of the highlighter
+
+
+class Run(NamedTuple):
+    text: str
+    offset: int
+    style: Style = Style()
+
+
+class Role(Enum):
+    TEXT = auto()
+    HEADING = auto()
+    RULE = auto()
+    CODE_HEAD = auto()  # names the language, above the lines of a code block
+    CODE = auto()
+    ROW = auto()
+
+
+class Shape(NamedTuple):
+    role: Role
+    nesting: str = ""  # LIST or QUOTE for each container, outermost first
+    opens: bool = False  # the first line of a paragraph or table
+    level: int = 0  # of a heading
+    aligns: tuple[str, ...] = ()  # of a row's cells
+    glued: bool = False  # goes on from the line before, which grew too long
+
+
+class Line(NamedTuple):
+    shape: Shape
+    cells: tuple[tuple[Run, ...], ...]  # only a row has more than one
+    start: int
+    end: int
+    label: str = ""  # a bullet, a number or a language: shown first, in no token's colour
+
+
+def broken_up(line: Line) -> Iterator[Line]:
+    """`line` in parts no longer than LONGEST_LINE, cut at spaces where it has them."""
+    if line.end - line.start <= LONGEST_LINE or line.shape.role is Role.ROW:
+        yield line
+        return
+    part: list[Run] = []
+    room = LONGEST_LINE
+    for text, offset, style in line.cells[0]:
+        while len(text) > room:
+            cut = text.rfind(" ", 0, room) + 1 or room
+            yield line._replace(cells=((*part, Run(text[:cut], offset, style)),), end=offset + cut)
+            text, offset, part, room = text[cut:], offset + cut, [], LONGEST_LINE
+            line = Line(line.shape._replace(opens=False, glued=True), (), offset, line.end)
+        part.append(Run(text, offset, style))
+        room -= len(text)
+    yield line._replace(cells=(tuple(part),))

@@ -1,0 +1,145 @@
+"""The formats of Markdown's lines and runs."""
+
+from functools import cache
+
+from PySide6.QtCore import Qt
+from PySide6.QtGui import (
+    QColor,
+    QFont,
+    QFontDatabase,
+    QTextBlockFormat,
+    QTextCharFormat,
+    QTextFormat,
+    QTextLength,
+    QTextOption,
+    QTextTableCellFormat,
+    QTextTableFormat,
+)
+
+from app.chat.markdown.lines import LIST, QUOTE, Role, Shape, Style
+from app.widgets.theme import DARK, Theme
+from app.widgets.token_style import token_formats
+from engine.records import Kind
+
+INDENTS = {LIST: 26, QUOTE: 16}
+DEEPEST_INDENT = 260
+CODE_PADDING = 12
+BUTTON_ROOM = 70
+CODE_SIZE = 13
+HEADING_SIZES = {1: 22, 2: 19, 3: 16}
+ALIGNS = {"center": Qt.AlignmentFlag.AlignHCenter, "right": Qt.AlignmentFlag.AlignRight}
+# Light and dark. Red, amber and violet are left to the kinds of token.
+SYNTAX = {
+    "keyword": ("#0a55c4", "#7db7ff"),
+    "string": ("#2c7218", "#a5d68a"),
+    "number": ("#a1268c", "#f0a3e0"),
+    "name": ("#0a6c7c", "#6fd3e0"),
+}
+
+
+def indent(nesting: str) -> int:
+    return min(sum(INDENTS[each] for each in nesting), DEEPEST_INDENT)
+
+
+def is_code(shape: Shape) -> bool:
+    return shape.role in (Role.CODE_HEAD, Role.CODE)
+
+
+def gap_above(shape: Shape, before: Shape | None, *, item: bool = False) -> int:
+    if before is None or not shape.opens:
+        return 0
+    if is_code(before):
+        return 14 + CODE_PADDING // 2
+    if shape.role is Role.HEADING or before.role is Role.ROW:
+        return 14
+    return 3 if item and LIST in before.nesting else 9
+
+
+@cache
+def block_format(shape: Shape, gap: int, *, labelled: bool) -> QTextBlockFormat:
+    look = QTextBlockFormat()
+    left = indent(shape.nesting)
+    look.setTopMargin(gap)
+    look.setLineHeight(4 if is_code(shape) else 6, 4)  # LineDistanceHeight, a number to PySide
+    if shape.role is Role.CODE_HEAD:
+        look.setLineHeight(9, 4)
+        look.setTopMargin(gap + CODE_PADDING)
+    if is_code(shape):
+        left += CODE_PADDING
+        look.setRightMargin(BUTTON_ROOM if labelled else CODE_PADDING)
+    elif labelled:
+        look.setTextIndent(-INDENTS[LIST] + 4)
+        stops = (QTextOption.Tab(left + more, QTextOption.TabType.LeftTab) for more in (0, 9, 18))
+        look.setTabPositions(list(stops))
+    look.setLeftMargin(left)
+    return look
+
+
+@cache
+def char_format(theme: Theme, shape: Shape, style: Style, kind: Kind) -> QTextCharFormat:
+    """The token's colour and cue lie on top of what Markdown and the highlighter ask for."""
+    look = QTextCharFormat()
+    if shape.role is Role.CODE or style.code:
+        look.setFontFamilies(_fixed_families())
+        look.setProperty(QTextFormat.Property.FontPixelSize, CODE_SIZE)
+    elif shape.role is Role.CODE_HEAD:
+        look.setProperty(QTextFormat.Property.FontPixelSize, 12)
+    elif shape.level in HEADING_SIZES:
+        look.setProperty(QTextFormat.Property.FontPixelSize, HEADING_SIZES[shape.level])
+    if colour := _colour(theme, shape, style):
+        look.setForeground(QColor(colour))
+    if style.code:
+        look.setBackground(QColor(theme.hover))
+    look.setFontItalic(style.italic)
+    look.setFontStrikeOut(style.struck)
+    look.setFontUnderline(bool(style.link))
+    look.merge(token_formats(theme)[kind])
+    if style.bold or shape.role is Role.HEADING:
+        look.setFontWeight(QFont.Weight.DemiBold)
+    return look
+
+
+def table_format(shape: Shape, gap: int) -> QTextTableFormat:
+    look = QTextTableFormat()
+    look.setWidth(QTextLength(QTextLength.Type.VariableLength, 0))
+    look.setBorder(0)
+    look.setBorderCollapse(False)
+    look.setCellSpacing(0)
+    look.setTopMargin(gap)
+    look.setLeftMargin(indent(shape.nesting))
+    look.setBottomMargin(6)
+    return look
+
+
+@cache
+def cell_format(theme: Theme, *, header: bool) -> QTextTableCellFormat:
+    look = QTextTableCellFormat()
+    look.setPadding(6)
+    look.setLeftPadding(CODE_PADDING)
+    look.setRightPadding(CODE_PADDING)
+    look.setBottomBorder(1)
+    look.setBottomBorderStyle(QTextTableFormat.BorderStyle.BorderStyle_Solid)
+    look.setBottomBorderBrush(QColor(theme.line))
+    if header:
+        look.setBackground(QColor(theme.panel))
+    return look
+
+
+@cache
+def cell_block_format(align: str) -> QTextBlockFormat:
+    look = QTextBlockFormat()
+    look.setAlignment(ALIGNS.get(align, Qt.AlignmentFlag.AlignLeft))
+    return look
+
+
+def _colour(theme: Theme, shape: Shape, style: Style) -> str | None:
+    if style.link:
+        return theme.accent
+    if style.syntax in SYNTAX:
+        return SYNTAX[style.syntax][theme is DARK]
+    return theme.muted if style.syntax or QUOTE in shape.nesting else None
+
+
+def _fixed_families() -> list[str]:
+    system = QFontDatabase.systemFont(QFontDatabase.SystemFont.FixedFont).family()
+    return ["Menlo", system] if QFontDatabase.hasFamily("Menlo") else [system]

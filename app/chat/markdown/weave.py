@@ -1,0 +1,80 @@
+"""Cuts parsed lines at the edges of spans, and puts refused guesses back where they fell."""
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from app.chat.markdown.lines import Line, Run, Style
+from engine.records import Kind, Span
+
+LABEL = Style(syntax="label")
+
+
+class Piece(NamedTuple):
+    text: str
+    style: Style
+    span: Span | None  # None for a label
+
+    @property
+    def rejected(self) -> bool:
+        return self.span is not None and self.span.kind == Kind.REJECTED
+
+
+class Weave:
+    """The spans of a reply by their offsets in `source`, the text that was kept."""
+
+    def __init__(self) -> None:
+        self.source = ""
+        self._kept: list[Span] = []
+        self._ends: list[int] = []
+        self._refused: list[Span] = []
+        self._places: list[int] = []
+
+    def add(self, spans: Iterable[Span]) -> None:
+        length, texts = len(self.source), []
+        for span in spans:
+            if span.kind == Kind.REJECTED:
+                self._refused.append(span)
+                self._places.append(length)
+            elif span.text:
+                length += len(span.text)
+                texts.append(span.text)
+                self._kept.append(span)
+                self._ends.append(length)
+        self.source += "".join(texts)
+
+    def cells(self, lines: list[Line], index: int, *, rejected: bool) -> list[list[Piece]]:
+        """A line's pieces. Guesses that fell in markup before it, or after the last, are its own."""
+        line = lines[index]
+        first = bisect_right(self._places, lines[index - 1].end) if index else 0
+        last = bisect_right(self._places, line.end) if index + 1 < len(lines) else len(self._places)
+        if not rejected:
+            last = first
+        cells: list[list[Piece]] = []
+        for runs in line.cells:
+            pieces = [Piece(f"{line.label}\t", LABEL, None)] if line.label else []
+            for run in runs:
+                for offset, piece in self._cut(run):
+                    while first < last and self._places[first] <= offset:
+                        pieces.append(self._guess(first))
+                        first += 1
+                    pieces.append(piece)
+            if runs:  # those that fell just after a cell's text belong to it
+                beyond = bisect_left(self._places, runs[-1].offset + len(runs[-1].text) + 1)
+                pieces += map(self._guess, range(first, min(beyond, last)))
+                first = max(first, beyond)
+            cells.append(pieces)
+        cells[-1] += map(self._guess, range(first, last))
+        return cells
+
+    def _guess(self, index: int) -> Piece:
+        return Piece(self._refused[index].text, Style(), self._refused[index])
+
+    def _cut(self, run: Run) -> Iterator[tuple[int, Piece]]:
+        text, offset, style = run
+        last = len(self._kept) - 1
+        index = min(bisect_right(self._ends, offset), last)
+        while text:
+            length = self._ends[index] - offset if index < last else len(text)
+            yield offset, Piece(text[:length], style, self._kept[index])
+            text, offset, index = text[length:], offset + length, index + 1
