@@ -34,7 +34,10 @@ def label(text: str = "", style: str = "", *, wrap: bool = False, centre: bool =
 
 
 def button(text: str, on_click: Callable[[], object], style: str = "") -> QPushButton:
-    widget = QPushButton(text)
+    return clickable(QPushButton(text), on_click, style)
+
+
+def clickable(widget: QPushButton, on_click: Callable[[], object], style: str) -> QPushButton:
     widget.setObjectName(style)
     widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)
     widget.clicked.connect(lambda: on_click())

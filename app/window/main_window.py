@@ -6,7 +6,9 @@ from PySide6.QtWidgets import QMainWindow
 from app.chat.page import ChatPage
 from app.widgets.basics import STRETCH, button, column, frame, row
 from app.widgets.controls import Switch
+from app.window.pages import Pages
 from app.window.pickers import DrafterPicker, ModelPicker, Shelf
+from app.window.sidebar import Sidebar
 from app.worker.session import Session
 
 
@@ -16,7 +18,7 @@ class MainWindow(QMainWindow):
         self.session = session
         self.setWindowTitle("Hunch")
         self.setMinimumSize(900, 560)
-        self.resize(1160, 760)
+        self.resize(1280, 800)
         self._shelf = Shelf()
         self.chat = ChatPage(session)
         self.model_picker = ModelPicker("Model", session, self._shelf)
@@ -25,9 +27,11 @@ class MainWindow(QMainWindow):
         self.new_chat = button("New chat", self.chat.new_chat)
         controls = (self.model_picker, self.drafter_picker, 10, self.speculate)
         toolbar = frame(row(*controls, STRETCH, self.new_chat, margins=(20, 11, 20, 11)), "toolbar")
-        layout = column(toolbar, self.chat, gap=0)
+        self.pages = Pages(session, self.chat)
+        self.sidebar = Sidebar(self.pages, frame(column()))
+        layout = column(toolbar, self.pages, gap=0)
         layout.setStretch(1, 1)
-        self.setCentralWidget(frame(layout))
+        self.setCentralWidget(frame(row(self.sidebar, layout, gap=0)))
 
         self.speculate.clicked.connect(session.set_speculate)
         session.changed.connect(self._rescan_when_idle)

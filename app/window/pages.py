@@ -1,0 +1,57 @@
+"""The window's pages. All but Chat are imported and built when first asked for."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from PySide6.QtWidgets import QStackedWidget
+
+from app.chat.page import ChatPage
+from app.worker.session import Session
+
+if TYPE_CHECKING:
+    from app.compare.page import ComparePage
+    from app.lab.page import LabPage
+    from app.library.page import LibraryPage
+
+__all__ = ["PAGES", "Pages"]
+
+PAGES = ("chat", "compare", "models", "lab")
+
+
+class Pages(QStackedWidget):
+    """Each name in PAGES is an attribute that gives its page."""
+
+    def __init__(self, session: Session, chat: ChatPage) -> None:
+        super().__init__()
+        self._session = session
+        self.chat = chat
+        self.current = "chat"
+        self.addWidget(chat)
+
+    def open(self, name: str) -> None:
+        page = getattr(self, name)
+        self.current = name
+        if self.indexOf(page) < 0:
+            self.addWidget(page)
+        self.setCurrentWidget(page)
+        page.setFocus()
+
+    @cached_property
+    def compare(self) -> "ComparePage":
+        from app.compare.page import ComparePage
+
+        return ComparePage(self._session)
+
+    @cached_property
+    def models(self) -> "LibraryPage":
+        from app.library.page import LibraryPage
+
+        page = LibraryPage(self._session)
+        page.chat_requested.connect(lambda: self.open("chat"))
+        return page
+
+    @cached_property
+    def lab(self) -> "LabPage":
+        from app.lab.page import LabPage
+
+        return LabPage(self._session)

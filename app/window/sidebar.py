@@ -1,0 +1,32 @@
+"""The column on the left: the pages, and under them the saved chats."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QFrame, QWidget
+
+from app.widgets.basics import column
+from app.widgets.icons import IconButton
+from app.window.pages import PAGES, Pages
+
+__all__ = ["Sidebar"]
+
+WIDTH = 224
+
+
+class Sidebar(QFrame):
+    def __init__(self, pages: Pages, chats: QWidget) -> None:
+        super().__init__()
+        self.setObjectName("sidebar")
+        self.setFixedWidth(WIDTH)
+        self.places = {
+            name: IconButton(name, name.title(), partial(pages.open, name), titled=True)
+            for name in PAGES
+        }
+        for place in self.places.values():
+            place.setCheckable(True)
+            place.setAutoExclusive(True)
+        self.places[pages.current].setChecked(True)
+        pages.currentChanged.connect(lambda: self.places[pages.current].setChecked(True))
+        layout = column(*self.places.values(), 14, gap=2, margins=(10, 12, 10, 10))
+        layout.addWidget(chats, 1)
+        self.setLayout(layout)
