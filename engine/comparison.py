@@ -6,9 +6,10 @@ window and the command line share one procedure and one verdict.
 
 import math
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from itertools import accumulate
+from statistics import median
 from typing import Any, Literal
 
 from engine.records import ModelInfo, Round, Token
@@ -16,7 +17,7 @@ from engine.request import Message, Request, Sampling, Speculation
 from engine.summary import summarise
 from models.errors import HunchError
 
-__all__ = ["Comparison", "Step", "Verdict", "arm_name", "judge", "timeline"]
+__all__ = ["Comparison", "Step", "Verdict", "arm_figures", "arm_name", "judge", "timeline"]
 
 VERSION = 1
 WARM_UP = Request(
@@ -29,6 +30,7 @@ WIDEST_TIE = 0.5
 NARROWEST_TIE = 0.02
 DRIFTS_NEEDED = 8
 DRIFT_MARGIN = 16
+CERTAIN = 0.9999
 GREEDY = 1e-5  # the sampler treats any lower temperature as 0
 
 
@@ -100,17 +102,19 @@ class Comparison:
             yield Step(f"Warming up {arm_name(choice)}", warm_up)
         yield from self.arms
         verdict = judge(self.left.rounds, self.right.rounds, self._temperature)
-        if verdict.outcome == "mismatch" and self._is_filtered():
-            # Rounding can also move a token across a filter's cut, and then no gap is small.
-            bare = replace(self.sampling, top_p=1, top_k=0, min_p=0)
-            left, right = (
-                Step("Checking without filters", replace(arm.request, sampling=bare))
-                for arm in self.arms
-            )
-            yield from (left, right)
-            if judge(left.rounds, right.rounds, self._temperature).outcome != "mismatch":
-                verdict = replace(verdict, outcome="tie", filter_edge=True)
+        doubtful = verdict.outcome == "mismatch" and verdict.gap is not None and self._is_filtered()
+        if doubtful and (yield from self._blames_the_cut()):
+            verdict = replace(verdict, outcome="tie", filter_edge=True)
         self.verdict = verdict
+
+    def side(self, step: Step | None) -> int | None:
+        """0 for the left arm and 1 for the right; None for a warm-up or a check."""
+        return next((side for side, arm in enumerate(self.arms) if arm is step), None)
+
+    @property
+    def conditions(self) -> str:
+        drawn = f"temperature {self._temperature:g}, seed {self.sampling.seed}"
+        return "greedy" if self._temperature < GREEDY else drawn
 
     @property
     def speedup(self) -> float | None:
@@ -136,6 +140,26 @@ class Comparison:
             "verdict": asdict(self.verdict),
         }
 
+    def _blames_the_cut(self) -> Generator[Step, None, bool]:
+        """Rounding can also move a token across a filter's cut, and then no gap is small.
+
+        If so, the arms agree without filters. But they would also if a filter were skipped when
+        speculating, so top-k 1 must then leave the checked guesses a single choice.
+        """
+        bare = replace(self.sampling, top_p=1, top_k=0, min_p=0)
+        left, right = self._again("Checking without filters", bare)
+        yield from (left, right)
+        if judge(left.rounds, right.rounds, self._temperature).outcome == "mismatch":
+            return False
+        strict = self._again("Checking that filters hold", replace(bare, top_k=1))
+        yield from strict
+        checked = [round_ for step in strict for round_ in step.rounds if round_.guesses]
+        chances = [token.target_probability for round_ in checked for token in round_.tokens]
+        return median(chances or [1]) > CERTAIN  # the median, as equal logits both survive
+
+    def _again(self, purpose: str, sampling: Sampling) -> list[Step]:
+        return [Step(purpose, replace(arm.request, sampling=sampling)) for arm in self.arms]
+
     def _is_filtered(self) -> bool:
         asked = self.sampling
         cuts = 0 < (asked.top_p or 0) < 1 or asked.top_k or asked.min_p
@@ -144,6 +168,14 @@ class Comparison:
 
 def arm_name(speculation: Speculation) -> str:
     return "plain decoding" if speculation.drafter == "none" else speculation.drafter
+
+
+def arm_figures(rounds: Sequence[Round]) -> str:
+    summary = summarise(rounds)
+    return (
+        f"{len(summary.token_ids):,} tokens in {summary.decode_seconds:.2f} s · "
+        f"{summary.tokens_per_pass:.2f} a pass · first after {summary.first_token_seconds:.2f} s"
+    )
 
 
 def timeline(rounds: Sequence[Round]) -> list[tuple[float, int]]:

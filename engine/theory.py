@@ -15,13 +15,11 @@ __all__ = [
     "Measured",
     "accepted_by_depth",
     "best_depth",
-    "depths",
-    "ideal_speedup",
     "limiting_guideline",
-    "machine_speedup",
     "measure",
     "pass_cost",
     "path_probabilities",
+    "speedup",
     "tokens_a_round",
 ]
 
@@ -70,19 +68,11 @@ def path_probabilities(guesses: Sequence[Guess]) -> list[float]:
     return [chances[index] for index in range(len(guesses))]
 
 
-def depths(guesses: Sequence[Guess]) -> list[int]:
+def _depths(guesses: Sequence[Guess]) -> list[int]:
     found = {ANCHOR: 0}
     for index, guess in enumerate(guesses):
         found[index] = found[guess.parent] + 1
     return [found[index] for index in range(len(guesses))]
-
-
-def ideal_speedup(acceptance: float, depth: float, draft_cost: float) -> float:
-    """If a wide pass cost no more than a plain step.
-
-    With the ratio of the drafter's layers to the target's as the cost, it is the launch-bound limit.
-    """
-    return tokens_a_round(acceptance, depth) / (draft_cost * depth + 1)
 
 
 def pass_cost(curve: CostCurve, rows: float) -> float:
@@ -94,22 +84,21 @@ def pass_cost(curve: CostCurve, rows: float) -> float:
     return seconds * rows / widest / curve.plain_seconds
 
 
-def machine_speedup(acceptance: float, depth: float, draft_cost: float, curve: CostCurve) -> float:
-    """With this machine's measured cost for a pass over the anchor and `depth` guesses."""
-    if not depth:
-        return 1.0  # plain decoding is pipelined, so it is not the pass of one row
-    return tokens_a_round(acceptance, depth) / (pass_cost(curve, depth + 1) + draft_cost * depth)
+def speedup(
+    acceptance: float, depth: float, draft_cost: float, curve: CostCurve | None = None
+) -> float:
+    """Without a curve, a wide pass is taken to cost one plain step.
+
+    That is the launch-bound limit, if the draft cost is the drafter's share of the layers.
+    """
+    # Plain decoding is pipelined, so it is not the curve's pass of one row.
+    verify = pass_cost(curve, depth + 1) if curve and depth else 1
+    return tokens_a_round(acceptance, depth) / (verify + draft_cost * depth)
 
 
 def best_depth(acceptance: float, draft_cost: float, curve: CostCurve | None = None) -> int:
     """The shallowest of the fastest; 0 is plain decoding."""
-
-    def speedup(depth: int) -> float:
-        if curve is None:
-            return ideal_speedup(acceptance, depth, draft_cost)
-        return machine_speedup(acceptance, depth, draft_cost, curve)
-
-    return max(range(MAX_DEPTH + 1), key=speedup)
+    return max(range(MAX_DEPTH + 1), key=lambda at: speedup(acceptance, at, draft_cost, curve))
 
 
 def limiting_guideline(
@@ -134,7 +123,7 @@ def measure(rounds: Sequence[Round], curve: CostCurve | None = None) -> Measured
         return None
     kept = sum(len(round_.path) for round_ in drafted)
     refusals = sum(_ended_in_refusal(round_) for round_ in drafted)
-    deepest = [max(depths(round_.guesses)) for round_ in drafted]
+    deepest = [max(_depths(round_.guesses)) for round_ in drafted]
     plain = fmean(round_.plain_seconds for round_ in drafted)
     tokens = fmean(len(round_.tokens) for round_ in drafted)
     # A lazy drafter's time falls inside the target's pass, so its own timing is the better one.

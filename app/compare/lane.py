@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QFrame, QProgressBar, QScrollArea
 
 from app.widgets.basics import STRETCH, column, frame, label, row
 from app.widgets.token_text import TokenText
+from engine.comparison import arm_figures
 from engine.records import Round
 from engine.summary import summarise
 
@@ -47,14 +48,10 @@ class Lane(QFrame):
         self.rounds += rounds
         self.text.add_spans(span for round_ in rounds for span in round_.spans)
         summary = summarise(self.rounds)
-        count = len(summary.token_ids)
-        self.bar.setValue(count)
+        self.bar.setValue(len(summary.token_ids))
         if summary.tokens_per_second:
             self.rate.setText(f"{summary.tokens_per_second:.1f} tok/s")
-        self.figures.setText(
-            f"{count:,} tokens in {summary.decode_seconds:.2f} s  ·  "
-            f"{summary.tokens_per_pass:.2f} a pass  ·  first after {summary.first_token_seconds:.2f} s"
-        )
+        self.figures.setText(arm_figures(self.rounds))
 
     def _follow(self, _: int, end: int) -> None:
         self._scroll.verticalScrollBar().setValue(end)

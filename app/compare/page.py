@@ -12,9 +12,10 @@ from app.chat.welcome import EXAMPLES
 from app.compare.export import save_image, save_json
 from app.compare.race import Race
 from app.compare.run import ComparisonRun
-from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.basics import STRETCH, button, column, frame, row
 from app.widgets.choice import Choice
 from app.widgets.controls import DropDown
+from app.widgets.invitation import Invitation
 from app.widgets.status import Banner
 from app.worker.session import Session
 from engine.request import DRAFTERS, Message, Speculation
@@ -49,8 +50,10 @@ class ComparePage(QWidget):
         for suffix, name in FORMATS.items():
             self.export.choices.addAction(f"{name}…", partial(self._ask_where, suffix))
         self.errors, self.notices = Banner("error"), Banner("notice")
+        self.invitation = Invitation("Same answer? How much sooner?", PITCH, EXAMPLES)
         self.race = Race()
         self._lay_out()
+        self.invitation.chosen.connect(self._try)
         self.prompt.submitted.connect(self._start)
         self.run.stepped.connect(self._on_step)
         self.run.heard.connect(self.race.add)
@@ -78,22 +81,12 @@ class ComparePage(QWidget):
         entry.setAlignment(self.action, Qt.AlignmentFlag.AlignBottom)
         choices = row(self.left, self.right, self.length, STRETCH, self.replay, self.export)
         self._body = QStackedWidget()
-        self._body.addWidget(self._empty_state())
+        self._body.addWidget(self.invitation)
         self._body.addWidget(self.race)
         parts = frame(entry, "composer"), choices, self.notices, self.errors, self._body
         layout = column(*parts, gap=12, margins=(24, 20, 24, 14))
         layout.setStretch(len(parts) - 1, 1)
         self.setLayout(layout)
-
-    def _empty_state(self) -> QWidget:
-        self.examples = [
-            button(name, partial(self._try, prompt), "example") for name, prompt in EXAMPLES.items()
-        ]
-        title = label("Same answer? How much sooner?", "title", centre=True)
-        pitch = label(PITCH, "lead", wrap=True, centre=True)
-        card = frame(column(title, pitch, 12, row(STRETCH, *self.examples, STRETCH), gap=12))
-        card.setFixedWidth(480)
-        return frame(row(STRETCH, frame(column(STRETCH, card, STRETCH)), STRETCH))
 
     def _try(self, prompt: str) -> None:
         self.prompt.set_text(prompt)

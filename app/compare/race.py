@@ -78,10 +78,7 @@ class Race(QFrame):
         self.verdict.style().polish(self.verdict)
         self.verdict.show()
         self.detail.setText(verdict.detail)
-        sampling = comparison.sampling
-        drawn = f"temperature {sampling.temperature:g}, seed {sampling.seed}"
-        model = short_name(comparison.model)
-        self.conditions.setText(f"{model}  ·  {drawn if sampling.temperature else 'greedy'}")
+        self.conditions.setText(f"{short_name(comparison.model)} · {comparison.conditions}")
         self.replay()
 
     def replay(self) -> None:

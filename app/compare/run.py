@@ -55,9 +55,8 @@ class ComparisonRun(QObject):
         match event:
             case Round() if step and self.comparison:
                 step.rounds.append(event)
-                for side, arm in enumerate(self.comparison.arms):
-                    if arm is step:
-                        self.heard.emit(side, event)
+                if (side := self.comparison.side(step)) is not None:
+                    self.heard.emit(side, event)
             case Notice():
                 self.noticed.emit(event.text)
             case Failed():

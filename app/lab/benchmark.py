@@ -1,0 +1,125 @@
+"""The Lab's third tab: run the benchmark, and see which drafter wins on which task."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QProgressBar, QScrollArea, QWidget
+
+from app.lab.league import League
+from app.lab.parts import card
+from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.choice import Choice
+from app.widgets.status import Banner, short_name
+from app.worker.protocol import Done, Event, Failed
+from app.worker.session import Session
+from engine.bench.plan import OUR_PLAIN, Arm, BenchPlan
+from engine.bench.prompts import bundled_prompts, select_prompts
+from engine.bench.results import BenchProgress, RunResult
+from engine.records import Notice
+from engine.request import DRAFTERS
+from models.errors import HunchError
+
+__all__ = ["BenchmarkTab"]
+
+WITHOUT_WEIGHTS = ("auto", "ngram", "recycle")  # these run on any model that can speculate
+SIZES = {1: "One prompt a task", None: "All prompts"}
+ABOUT = "Each drafter and plain decoding answer the same prompts, greedily and in turn."
+
+
+class BenchmarkTab(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._cancel: Callable[[], None] | None = None
+        self._runs: list[RunResult] = []
+        self.drafters = {
+            name: button(name, self._refresh, "chip") for name in DRAFTERS if name != "none"
+        }
+        for name, chip in self.drafters.items():
+            chip.setCheckable(True)
+            chip.setToolTip(DRAFTERS[name])
+            chip.setChecked(name in (*WITHOUT_WEIGHTS, session.store.current.speculation.drafter))
+        self.per_task = Choice("Prompts", SIZES, 1)
+        self.action = button("Run", self._act, "primary")
+        self.status = label(ABOUT, "muted", wrap=True)
+        self.bar = QProgressBar(textVisible=False, accessibleName="Replies timed")
+        self.errors, self.notices = Banner("error"), Banner("notice")
+        self.league = League()
+        self._lay_out()
+        self._refresh()
+
+    @property
+    def running(self) -> bool:
+        return self._cancel is not None
+
+    def _act(self) -> None:
+        if self._cancel:
+            self.status.setText("Stopping…")
+            self._cancel()
+            return
+        self.errors.clear()
+        try:
+            self._plan = self._make_plan()
+        except HunchError as error:
+            self.errors.add(str(error))
+            return
+        waiting = self._session.activity
+        self._runs, self._model = [], short_name(self._session.model)
+        self.league.show_runs(self._plan, self._runs)
+        self.bar.setRange(0, self._plan.runs)
+        self.bar.setValue(0)
+        self.status.setText(f"Waiting for the engine: {waiting.lower()}" if waiting else "Loading…")
+        self._cancel = self._session.submit(self._plan, self._hear)
+        self._refresh()
+
+    def _make_plan(self) -> BenchPlan:
+        """The chat's drafter brings its weights along."""
+        chosen = self._session.store.current.speculation
+        arms = [
+            Arm(name, drafter_model=chosen.drafter_model if name == chosen.drafter else None)
+            for name, chip in self.drafters.items()
+            if chip.isChecked()
+        ]
+        if not arms:
+            raise HunchError("There is nothing to set against plain decoding; choose a drafter.")
+        prompts = select_prompts(bundled_prompts(), per_task=self.per_task.value)
+        return BenchPlan(prompts, (Arm(OUR_PLAIN), *arms))
+
+    def _hear(self, event: Event) -> None:
+        match event:
+            case BenchProgress(done, total, arm, task):
+                name = "plain decoding" if arm == OUR_PLAIN else arm
+                timing = f"Reply {done + 1:,} of {total:,}: {name} on {task}"
+                self.status.setText(timing if task else f"Warming up {name}…")
+            case RunResult():
+                self._runs.append(event)
+                self.bar.setValue(len(self._runs))
+                self.league.show_runs(self._plan, self._runs)
+            case Notice():
+                self.notices.add(event.text)
+            case Done() | Failed():
+                self._end(event)
+
+    def _end(self, outcome: Done | Failed) -> None:
+        if isinstance(outcome, Failed):
+            self.errors.add(outcome.message)
+        self._cancel, plan = None, self._plan
+        self.status.setText(
+            f"{self._model}  ·  {len(self._runs):,} of {plan.runs:,} replies timed  ·  "
+            f"greedy, up to {plan.max_tokens} tokens each"
+        )
+        self._refresh()
+
+    def _refresh(self) -> None:
+        self.action.setText("Stop" if self.running else "Run")
+        self.bar.setVisible(self.running)
+        for control in (*self.drafters.values(), self.per_task):
+            control.setEnabled(not self.running)
+
+    def _lay_out(self) -> None:
+        choices = row(*self.drafters.values(), STRETCH, self.per_task, self.action, gap=6)
+        scroll = QScrollArea(widgetResizable=True)
+        scroll.setWidget(frame(column(self.league), "scrolled"))
+        parts = card(choices, self.bar, self.status), self.notices, self.errors, card(scroll)
+        layout = column(*parts, gap=12)
+        layout.setStretch(len(parts) - 1, 1)
+        self.setLayout(layout)

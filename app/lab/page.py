@@ -1,0 +1,151 @@
+"""The Lab page: why a reply was as fast as it was."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QStackedWidget, QWidget
+
+from app.chat.welcome import EXAMPLES
+from app.lab.benchmark import BenchmarkTab
+from app.lab.formulas import FormulasTab
+from app.lab.rounds import RoundsTab
+from app.widgets.basics import STRETCH, button, column, label, row
+from app.widgets.choice import Segments
+from app.widgets.invitation import Invitation
+from app.widgets.status import Banner
+from app.worker.protocol import AskCosts, Done, Event, Failed
+from app.worker.session import Session
+from engine.records import CostCurve, Notice, Round
+from engine.request import Message
+
+__all__ = ["LabPage"]
+
+TABS = ("Draft tree", "Formulas", "Benchmark")
+TREE, FORMULAS, BENCHMARK = range(len(TABS))
+EXAMPLE_TOKENS = 96
+PITCH = (
+    "Click a round in a chat to see what was guessed and what was kept, "
+    "or let the model answer an example here."
+)
+
+
+class LabPage(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._cancel: Callable[[], None] | None = None  # while an example is being answered
+        self._asked_for_costs = False
+        self.tabs = Segments("Lab", TABS)
+        self.invitation = Invitation("Look inside a round", PITCH, EXAMPLES)
+        self.rounds, self.formulas = RoundsTab(), FormulasTab()
+        self.benchmark = BenchmarkTab(session)
+        self.status = label(style="muted")
+        self.again = button("Examples", self._invite, "quiet")
+        self.stop = button("Stop", self._stop, "quiet")
+        self.errors, self.notices = Banner("error"), Banner("notice")
+        self._lay_out()
+        self.tabs.chosen.connect(self._on_tab)
+        self.invitation.chosen.connect(self._answer)
+        session.started.connect(self._forget_costs)
+        session.changed.connect(self._ask_for_costs)
+        self._refresh()
+
+    def show_round(self, round: Round, reply: Sequence[Round] = ()) -> None:
+        """With its whole `reply`, one can step through it, and the formulas measure all of it."""
+        self._stop()
+        self._show(round, tuple(reply) if round in reply else (round,))
+        self.tabs.choose(TREE)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        super().showEvent(event)
+        self._on_tab()
+
+    def _show(self, round_: Round, reply: Sequence[Round]) -> None:
+        self.rounds.show_round(round_, reply)
+        self.formulas.show_reply(reply)
+        self._first.setCurrentWidget(self.rounds)
+        self._refresh()
+
+    def _invite(self) -> None:
+        self._first.setCurrentWidget(self.invitation)
+        self._refresh()
+
+    def _answer(self, prompt: str) -> None:
+        settings, waiting = self._session.store.current, self._session.activity
+        request = settings.request([Message("user", prompt)])
+        request = replace(request, speculation=settings.speculation, max_tokens=EXAMPLE_TOKENS)
+        self.errors.clear()
+        self.status.setText(
+            f"Waiting for the engine: {waiting.lower()}" if waiting else "Starting…"
+        )
+        self._cancel = self._session.submit(request, partial(self._hear_example, []))
+        self._refresh()
+
+    def _hear_example(self, reply: list[Round], event: Event) -> None:
+        match event:
+            case Round():
+                reply.append(event)
+                self.status.setText(f"Answering: round {event.index:,}")
+            case Notice():
+                self.notices.add(event.text)
+            case Done() | Failed():
+                self._cancel = None
+                if isinstance(event, Failed):
+                    self.errors.add(event.message)
+                if reply:
+                    self._show(max(reply, key=_interest), reply)
+                self._refresh()
+
+    def _stop(self) -> None:
+        cancel, self._cancel = self._cancel, None
+        if cancel:
+            cancel()
+        self._refresh()
+
+    def _on_tab(self) -> None:
+        self._body.setCurrentIndex(self.tabs.index)
+        self._asked_for_costs = False  # every reply corrects the curve, so each look asks afresh
+        self._ask_for_costs()
+        self._refresh()
+
+    def _ask_for_costs(self) -> None:
+        """Merely looking must not load a model that was unloaded."""
+        if self.formulas.isVisible() and self._session.info and not self._asked_for_costs:
+            self._asked_for_costs = True
+            self._session.submit(AskCosts(), self._hear_costs)
+
+    def _hear_costs(self, event: Event) -> None:
+        if isinstance(event, CostCurve):
+            self.formulas.show_costs(event)
+        elif isinstance(event, Failed) and self._session.info:  # else the window says why
+            self.errors.add(event.message)
+
+    def _forget_costs(self) -> None:
+        self._asked_for_costs = False
+        self.formulas.show_costs(None)
+
+    def _refresh(self) -> None:
+        answering = self._cancel is not None
+        self.invitation.setEnabled(not answering)
+        self.status.setVisible(answering)
+        self.stop.setVisible(answering)
+        self.again.setVisible(self.tabs.index == TREE and self._first.currentIndex() > 0)
+
+    def _lay_out(self) -> None:
+        self._first, self._body = QStackedWidget(), QStackedWidget()
+        self._first.addWidget(self.invitation)
+        self._first.addWidget(self.rounds)
+        for tab in (self._first, self.formulas, self.benchmark):
+            self._body.addWidget(tab)
+        heading = row(self.tabs, STRETCH, self.status, self.stop, self.again)
+        parts = heading, self.notices, self.errors, self._body
+        layout = column(*parts, gap=12, margins=(24, 18, 24, 20))
+        layout.setStretch(len(parts) - 1, 1)
+        self.setLayout(layout)
+
+
+def _interest(round_: Round) -> int:
+    """An example opens on a round with both kept and refused guesses, if it has one."""
+    return len(round_.guesses) + len(round_.path) * (len(round_.guesses) - len(round_.path))

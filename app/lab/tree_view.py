@@ -1,0 +1,153 @@
+"""One round's draft tree, left to right, with the accepted path along the top."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from itertools import count
+
+from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, QSizeF, Qt
+from PySide6.QtGui import QColor, QHelpEvent, QPainter, QPainterPath, QPaintEvent
+from PySide6.QtWidgets import QToolTip, QWidget
+
+from app.widgets.basics import round_pen, smooth_painter
+from app.widgets.theme import current_theme
+from app.widgets.token_style import token_formats
+from engine.records import ANCHOR, TARGET, Kind, Round
+from engine.theory import path_probabilities
+
+__all__ = ["Node", "TreeView", "lay_out"]
+
+BOX = QSizeF(112, 62)
+PITCH = QSizeF(138, 74)
+MARGIN = 4
+VISIBLE = str.maketrans({" ": "·", "\n": "↵", "\r": "↵", "\t": "→"})
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    text: str
+    kind: Kind | None  # None for the anchor
+    depth: int
+    line: int
+    parent: "Node | None" = None
+    source: str = TARGET
+    model: float | None = None  # the target's probability
+    drafter: float | None = None
+    reach: float | None = None  # the drafter's chance for the whole path down to here
+
+    @property
+    def box(self) -> QRectF:
+        corner = QPointF(MARGIN + self.depth * PITCH.width(), MARGIN + self.line * PITCH.height())
+        return QRectF(corner, BOX)
+
+    @property
+    def facts(self) -> list[tuple[str, str]]:
+        chances = (self.source, self.drafter), ("model", self.model)
+        return [(name, _percent(chance)) for name, chance in chances if chance is not None]
+
+    @property
+    def description(self) -> str:
+        facts = [f"{name} {chance}" for name, chance in self.facts]
+        facts += [] if self.reach is None else [f"whole path {_percent(self.reach)}"]
+        return ", ".join([f"“{self.text}”", self.kind or "the text so far", *facts])
+
+
+def lay_out(round_: Round, before: str, own: str) -> list[Node]:
+    """`before` is the text that the tree hangs from; `own` spells the token the target added."""
+    guesses, reach = round_.guesses, path_probabilities(round_.guesses)
+    children: dict[int, list[int]] = defaultdict(list)
+    for index in sorted(range(len(guesses)), key=lambda at: (at not in round_.path, -reach[at])):
+        children[guesses[index].parent].append(index)
+    last = round_.path[-1] if round_.path else ANCHOR
+    nodes, new_lines = [Node(before, None, 0, 0)], count(1)
+
+    def grow(index: int, node: Node) -> None:
+        added = round_.tokens[len(round_.path) :] if index == last else ()
+        depth = node.depth + 1
+        nodes.extend(Node(own, t.kind, depth, 0, node, model=t.target_probability) for t in added)
+        for place, child in enumerate(children[index], start=len(added)):
+            guess = guesses[child]
+            kind = Kind.ACCEPTED if child in round_.path else Kind.REJECTED
+            line = next(new_lines) if place else node.line
+            chances = guess.target_probability, guess.draft_probability, reach[child]
+            nodes.append(Node(guess.text, kind, depth, line, node, guess.source, *chances))
+            grow(child, nodes[-1])
+
+    grow(ANCHOR, nodes[0])
+    return nodes
+
+
+class TreeView(QWidget):
+    def __init__(self) -> None:
+        super().__init__()
+        self.nodes: list[Node] = []
+        self.setAccessibleName("Draft tree")
+
+    def show_nodes(self, nodes: list[Node]) -> None:
+        self.nodes = nodes
+        right = max(node.box.right() for node in nodes)
+        bottom = max(node.box.bottom() for node in nodes)
+        self.setFixedSize(QSize(int(right) + MARGIN, int(bottom) + MARGIN))
+        self.setAccessibleDescription("; ".join(node.description for node in nodes))
+        self.update()
+
+    def event(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            under = (node for node in self.nodes if node.box.contains(event.pos()))
+            tip = next((Qt.convertFromPlainText(node.description) for node in under), "")
+            QToolTip.showText(event.globalPos(), tip, self)
+            return True
+        return super().event(event)
+
+    def paintEvent(self, _: QPaintEvent) -> None:
+        with smooth_painter(self) as painter:
+            for node in reversed(self.nodes):  # so that the accepted path lies on top
+                _draw_edge(painter, node)
+            for node in self.nodes:
+                self._draw_box(painter, node)
+                self._draw_facts(painter, node)
+
+    def _draw_box(self, painter: QPainter, node: Node) -> None:
+        theme = current_theme()
+        look = token_formats(theme)[node.kind or Kind.PLAIN]
+        coloured = look.foreground().style() != Qt.BrushStyle.NoBrush
+        ink = look.foreground().color().name() if coloured else theme.text
+        borders = {None: theme.hover, Kind.ACCEPTED: theme.accent, Kind.REJECTED: theme.line}
+        fills = {None: theme.hover, Kind.ACCEPTED: theme.accepted_wash}
+        painter.setPen(round_pen(borders.get(node.kind, ink), 1))
+        painter.setBrush(QColor(fills.get(node.kind, theme.raised)))
+        painter.drawRoundedRect(node.box, 9, 9)
+        font = look.font().resolve(self.font())
+        font.setPixelSize(14)
+        painter.setFont(font)
+        painter.setPen(QColor(ink))
+        room = node.box.adjusted(10, 5, -10, -35)
+        cut = Qt.TextElideMode.ElideRight if node.kind else Qt.TextElideMode.ElideLeft
+        text = node.text.translate(VISIBLE)
+        text = painter.fontMetrics().elidedText(text, cut, int(room.width()))
+        painter.drawText(room, Qt.AlignmentFlag.AlignVCenter, text)
+
+    def _draw_facts(self, painter: QPainter, node: Node) -> None:
+        font = self.font()
+        font.setPixelSize(11)
+        painter.setFont(font)
+        painter.setPen(QColor(current_theme().muted))
+        for place, (name, chance) in enumerate(node.facts or [("text so far", "")]):
+            room = node.box.adjusted(10, 28 + 14 * place, -10, 0)
+            painter.drawText(room, Qt.AlignmentFlag.AlignLeft, name)
+            painter.drawText(room, Qt.AlignmentFlag.AlignRight, chance)
+
+
+def _draw_edge(painter: QPainter, node: Node) -> None:
+    if node.parent is None:
+        return
+    start = QPointF(node.parent.box.right(), node.parent.box.center().y())
+    end = QPointF(node.box.left(), node.box.center().y())
+    middle = (start.x() + end.x()) / 2
+    curve = QPainterPath(start)
+    curve.cubicTo(middle, start.y(), middle, end.y(), end.x(), end.y())
+    theme, refused = current_theme(), node.kind == Kind.REJECTED
+    painter.strokePath(curve, round_pen(theme.muted, 1) if refused else round_pen(theme.accent, 2))
+
+
+def _percent(chance: float) -> str:
+    return "<1%" if 0 < chance < 0.01 else f"{chance:.0%}"
