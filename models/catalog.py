@@ -6,9 +6,9 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from models.memory import Footprint, this_machine
+from models.memory import Fit, Footprint, fit, this_machine
 
-__all__ = ["Entry", "entries", "entry_for", "estimated_footprint", "is_listed", "recommendations"]
+__all__ = ["Entry", "entries", "entry_for", "is_listed", "recommendations"]
 
 PAIR_NAMES = {
     "mtp": "MTP head",
@@ -36,6 +36,19 @@ class Entry:
     @property
     def pair_name(self) -> str:
         return PAIR_NAMES.get(self.pair or "", "")
+
+    @property
+    def repos(self) -> list[str]:
+        return [self.id, self.drafter] if self.drafter else [self.id]
+
+    @property
+    def estimated_bytes(self) -> int:
+        """Of the pair's download, for use without asking the Hub."""
+        return sum(_estimated_footprint(repo).stored for repo in self.repos)
+
+    @property
+    def estimated_fit(self) -> Fit:
+        return fit(*map(_estimated_footprint, self.repos))
 
 
 def entries() -> list[Entry]:
@@ -65,8 +78,7 @@ def default_model() -> str:
     return str(_catalog()["default"][this_machine().platform])
 
 
-def estimated_footprint(repo: str) -> Footprint:
-    """Of a model or a drafter in the catalog, for use until the Hub answers."""
+def _estimated_footprint(repo: str) -> Footprint:
     estimate = _catalog()["estimates"][repo]
     stored, parameters = estimate["megabytes"], estimate["million_parameters"]
     return Footprint(stored * 10**6, parameters * 10**6, estimate["cache_values"])

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import partial
-from pathlib import Path
 
 from rich.filesize import decimal
 
@@ -11,25 +10,20 @@ from models.control import Control
 from models.errors import HunchError
 from models.home import write_atomically
 from models.hub.failures import explaining_failures
-from models.hub.manifest import Manifest, read_manifest
+from models.hub.manifest import Manifest
 from models.hub.transfer import Report, fetch_file
 from models.local import free_disk, partial_files, repo_cache
 from models.progress import OnProgress, Progress
 
-__all__ = ["download", "download_model"]
-
-
-def download_model(repo: str, on_progress: OnProgress, drafter: bool = False) -> Path:
-    """Fetch the files that loading needs, keeping what is already there; return their folder."""
-    manifest = read_manifest(repo, drafter)
-    download([manifest], repo, on_progress, Control())
-    return manifest.files[0].link.parent
+__all__ = ["download"]
 
 
 def download(
     manifests: Sequence[Manifest], subject: str, on_progress: OnProgress, control: Control
 ) -> None:
     """Fetch several repos in turn, reported as one download of `subject`."""
+    if not manifests:
+        return
     here = {file: file.bytes_here() for manifest in manifests for file in manifest.files}
     total = sum(file.size for file in here)
     _check_room(subject, total - sum(here.values()))

@@ -14,8 +14,9 @@ from models.layouts import holds_mtp, is_whole_model
 from models.local import (
     cached_folder,
     cached_repos,
-    can_chat,
+    has_template,
     is_installed,
+    is_language_model,
     is_repo_id,
     named_folder,
     partial_files,
@@ -34,7 +35,8 @@ __all__ = [
 ]
 
 Source = Literal["cache", "LM Studio", "folder"]
-Role = Literal["chat", "drafter", "unfinished", "damaged"]
+# A base model has no chat template: it runs, but only continues text.
+Role = Literal["chat", "base", "drafter", "unfinished", "damaged"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,16 +50,20 @@ class Installed:
     lacks: str | None = None  # the catalog's drafter for it, if that is not here
     problem: str = ""
 
+    @property
+    def runs(self) -> bool:
+        return self.role in ("chat", "base")
+
 
 def inventory() -> list[Installed]:
-    """Chat models first. Other programs' models in the cache, such as embedders, are left out."""
+    """Those that run first. Other programs' models in the cache, such as embedders, are left out."""
     found = [
         *(_describe(repo, "cache") for repo in cached_repos()),
         *(_describe(str(folder), "LM Studio") for folder in lm_studio_folders()),
         *(_describe(str(folder), "folder") for folder in added_folders()),
     ]
     unique = {model.name: model for model in found if model}.values()
-    return sorted(unique, key=lambda model: (model.role != "chat", Path(model.name).name.lower()))
+    return sorted(unique, key=lambda model: (not model.runs, Path(model.name).name.lower()))
 
 
 def add_folder(name: str) -> str:
@@ -67,8 +73,8 @@ def add_folder(name: str) -> str:
         raise HunchError(f"There is no folder {name}; choose the one that holds config.json.")
     if is_whole_model(read_checkpoint(folder, name, drafter=True)):
         read_checkpoint(folder, name)
-        if not can_chat(folder):
-            raise HunchError(f"{name} is not a chat model; choose its Instruct version.")
+        if not is_language_model(folder):
+            raise HunchError(f"{name} is not a model that writes text; choose a chat model.")
     remember_folder(folder)
     return str(folder)
 
@@ -101,7 +107,7 @@ def spare_drafter(model: str, models: list[Installed]) -> Installed | None:
     others = [entry_for(other.name) for other in models if other.name != model]
     if not entry or any(other and other.drafter == entry.drafter for other in others):
         return None
-    return next((m for m in models if m.name == entry.drafter and m.role != "chat"), None)
+    return next((m for m in models if m.name == entry.drafter and not m.runs), None)
 
 
 def local_footprint(name: str, drafter: bool = False) -> Footprint | None:
@@ -115,20 +121,21 @@ def _describe(name: str, source: Source) -> Installed | None:
     size = sum(_file_sizes(repo_cache(name) if in_cache else Path(name)).values())
     folder = cached_folder(name, drafter=True) if in_cache else Path(name)
     if folder is None:
-        return Installed(name, source, "unfinished", size) if partial_files(name) else None
+        ours = partial_files(name) or is_listed(name)
+        return Installed(name, source, "unfinished", size) if ours else None
     try:
-        if can_chat(folder) and is_installed(name):
+        if is_language_model(folder) and is_installed(name):
             checkpoint = read_checkpoint(folder, name)
             if is_whole_model(checkpoint):
-                return _chat_model(checkpoint, source, size)
+                return _language_model(checkpoint, source, size)
         is_head = not is_whole_model(read_checkpoint(folder, name, drafter=True))
     except HunchError as error:
-        ours = source == "folder" or can_chat(folder) or is_listed(name)
-        return Installed(name, source, "damaged", size, problem=str(error)) if ours else None
+        wanted = source == "folder" or is_language_model(folder) or is_listed(name)
+        return Installed(name, source, "damaged", size, problem=str(error)) if wanted else None
     return Installed(name, source, "drafter", size) if is_head else None
 
 
-def _chat_model(checkpoint: Checkpoint, source: Source, size: int) -> Installed:
+def _language_model(checkpoint: Checkpoint, source: Source, size: int) -> Installed:
     entry = entry_for(checkpoint.name)
     kinds = [*own_heads(checkpoint), *(["mtp"] if holds_mtp(checkpoint) else [])]
     drafter = lacks = None
@@ -140,7 +147,8 @@ def _chat_model(checkpoint: Checkpoint, source: Source, size: int) -> Installed:
         elif not is_installed(entry.drafter, drafter=True):
             lacks = entry.drafter
     needs = fit(_footprint(checkpoint), drafter)
-    return Installed(checkpoint.name, source, "chat", size, needs, (*dict.fromkeys(kinds),), lacks)
+    role: Role = "chat" if has_template(checkpoint.folder) else "base"
+    return Installed(checkpoint.name, source, role, size, needs, (*dict.fromkeys(kinds),), lacks)
 
 
 def _footprint(checkpoint: Checkpoint) -> Footprint:

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from pathlib import Path
+from typing import Any
 
 from models.checkpoint import CONFIG, TOKENIZER_CONFIG, file_names, read_settings
 from models.errors import HunchError
@@ -109,14 +110,29 @@ def _lists_a_tokenizer(repo: str) -> bool:
         return False
 
 
-def can_chat(folder: Path) -> bool:
+def writes_text(config: dict[str, Any]) -> bool:
+    """False of embedders, rerankers, speech models and most drafter heads."""
+    names = config.get("architectures")
+    generates = not isinstance(names, list) or any(str(n).endswith(GENERATORS) for n in names)
+    return generates and not config.get("is_encoder_decoder") and config.get("model_file") is None
+
+
+def is_language_model(folder: Path) -> bool:
+    """A config that names no architecture could be anything's, unless it has a chat template."""
     try:
         config = read_settings(folder / CONFIG)
+    except (HunchError, OSError):
+        return False
+    return writes_text(config) and ("architectures" in config or has_template(folder))
+
+
+def has_template(folder: Path) -> bool:
+    try:
         template = read_settings(folder / TOKENIZER_CONFIG).get("chat_template")
     except (HunchError, OSError):
         return False
-    architectures = config.get("architectures")
-    # Embedders, rerankers and drafter heads often inherit their base model's template.
-    generates = not architectures or any(str(name).endswith(GENERATORS) for name in architectures)
-    has_template = bool(template) or any((folder / file).is_file() for file in TEMPLATE_FILES)
-    return generates and has_template and config.get("model_file") is None
+    return bool(template) or any((folder / file).is_file() for file in TEMPLATE_FILES)
+
+
+def can_chat(folder: Path) -> bool:
+    return is_language_model(folder) and has_template(folder)

@@ -1,6 +1,11 @@
 """From the name that a user typed to a checkpoint on disk."""
 
+import logging
+from pathlib import Path
+
+from models.catalog import entry_for
 from models.checkpoint import Checkpoint, read_checkpoint
+from models.control import Control
 from models.errors import HunchError
 from models.local import cached_folder, named_folder
 from models.names import model_name
@@ -18,14 +23,28 @@ def locate(
 ) -> Checkpoint:
     """Find a folder, a repo id or a Hub link. Only a repo that is not installed uses the network.
 
-    Only a `drafter` may have pickled weights.
+    A model of the catalog brings its drafter. Only a `drafter` may have pickled weights.
     """
     name = model_name(name)
     folder = named_folder(name) or cached_folder(name, drafter)
     if folder is None:
         if not download:
             raise HunchError(f"{name} is not downloaded; choose it by name to download it.")
-        from models.download import download_model  # its HTTP client is slow to import
-
-        folder = download_model(name, on_progress, drafter)
+        folder = _fetch(name, on_progress, drafter)
     return read_checkpoint(folder, name, drafter=drafter)
+
+
+def _fetch(repo: str, on_progress: OnProgress, drafter: bool) -> Path:
+    # Imported late, since the HTTP client is slow to import.
+    from models.download import download
+    from models.hub.manifest import read_manifest
+    from models.pairs import pull, quote
+
+    if drafter or not entry_for(repo):
+        manifest = read_manifest(repo, drafter)
+        download([manifest], repo, on_progress, Control())
+        return manifest.folder
+    pair = quote(repo)
+    for note in pull(pair, on_progress):
+        logging.getLogger(__name__).warning("Note: %s", note)
+    return cached_folder(repo) or pair.manifests[-1].folder

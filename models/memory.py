@@ -51,6 +51,9 @@ class Fit:
         share = self.total / self.machine.memory
         return "fits" if share <= fits else "tight" if share <= tight else "too large"
 
+    def __str__(self) -> str:
+        return f"{self.verdict}, about {self.total / 2**30:.1f} of {self.machine.memory_gb} GB"
+
 
 def this_machine() -> Machine:
     memory = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

@@ -1,19 +1,20 @@
 """A model together with its drafter: what the pair would cost, and fetching it."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from models.catalog import default_model, entry_for, recommendations
 from models.control import Control
 from models.download import download
 from models.errors import HunchError
-from models.hub.failures import UnavailableError
+from models.hub.errors import OfflineError, UnavailableError
 from models.hub.manifest import Manifest, read_config, read_manifest
 from models.inventory import local_footprint
-from models.local import is_installed
+from models.local import named_folder, writes_text
 from models.memory import Fit, Footprint, fit, footprint
 from models.progress import OnProgress, ignore_progress
 
-__all__ = ["Quote", "fetch_default", "pull", "quote"]
+__all__ = ["Quote", "pull", "quote", "quote_default", "quote_recommended"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,7 +23,7 @@ class Quote:
 
     model: str
     drafter: str | None
-    manifests: tuple[Manifest, ...]  # of the parts that are not installed
+    manifests: tuple[Manifest, ...]  # of the parts that are not installed, the model last
     fit: Fit
     notes: tuple[str, ...] = ()
 
@@ -33,7 +34,7 @@ class Quote:
 
 
 def quote(model: str, drafter: str | None = None, *, alone: bool = False) -> Quote:
-    """With no `drafter` named, the catalog's comes too, unless its repo is gone."""
+    """With no `drafter` named, the catalog's comes too, if it can be had."""
     target, manifests = _part(model, is_drafter=False)
     entry = entry_for(model)
     partner = drafter or (entry.drafter if entry and not alone else None)
@@ -41,49 +42,78 @@ def quote(model: str, drafter: str | None = None, *, alone: bool = False) -> Quo
         return Quote(model, None, manifests, fit(target))
     try:
         head, more = _part(partner, is_drafter=True)
-    except UnavailableError:
-        if drafter:
+    except HunchError as error:
+        if drafter or not manifests:  # the drafter is what was asked for
             raise
-        note = (
-            f"The drafter {partner} is no longer available, so {model} comes without it. "
-            "Hunch still guesses from the text, and you can train a drafter for it."
-        )
-        return Quote(model, None, manifests, fit(target), (note,))
-    # The small part first: whenever the model is installed, its drafter is too.
+        return Quote(model, None, manifests, fit(target), (_without_drafter(model, error),))
+    # The small part first: whenever the model is installed, its drafter has had its turn.
     return Quote(model, partner, (*more, *manifests), fit(target, head))
+
+
+def quote_recommended() -> Quote:
+    """The best pair for this machine that is still on the Hub."""
+    return _first_available(entry.id for entry in recommendations())
+
+
+def quote_default(*, alone: bool = False) -> Quote:
+    """The default model, or the next recommendation after it if its repo is gone."""
+    default, ranked = default_model(), [entry.id for entry in recommendations()]
+    fallbacks = ranked[ranked.index(default) + 1 :] if default in ranked else ranked
+    return _first_available([default, *fallbacks], alone)
 
 
 def pull(
     pair: Quote, on_progress: OnProgress = ignore_progress, control: Control | None = None
-) -> None:
-    if pair.manifests:
-        download(pair.manifests, pair.model, on_progress, control or Control())
+) -> tuple[str, ...]:
+    """Returns notes for the user. A model whose drafter fails to arrive still comes."""
+    control = control or Control()
+    notes = pair.notes
+    try:
+        download(pair.manifests, pair.model, on_progress, control)
+    except HunchError as error:
+        *drafters, last = pair.manifests
+        if all(drafter.bytes_here() == drafter.total for drafter in drafters):
+            raise
+        download([last], pair.model, on_progress, control)
+        notes = (*notes, _without_drafter(pair.model, error))
+    local_footprint(pair.model)  # raises if the files that the Hub holds are no model
+    return notes
 
 
-def fetch_default(on_progress: OnProgress = ignore_progress) -> tuple[str, tuple[str, ...]]:
-    """The default model, fetched with its drafter on first use, and notes for the user.
-
-    If its repo is gone, the next that the catalog recommends is taken. An installed model needs
-    no network.
-    """
-    default = default_model()
-    ranked = [entry.id for entry in recommendations()]
-    fallbacks = ranked[ranked.index(default) + 1 :] if default in ranked else ranked
-    for model in (default, *fallbacks):
-        notes = () if model == default else (f"{default} is not available, so {model} is used.",)
-        if is_installed(model):
-            return model, notes
+def _first_available(models: Iterable[str], alone: bool = False) -> Quote:
+    gone: list[str] = []
+    for model in models:
         try:
-            pair = quote(model)
-        except UnavailableError:
+            pair = quote(model, alone=alone)
+        except OfflineError:
+            raise
+        except HunchError:
+            gone.append(model)
             continue
-        pull(pair, on_progress)
-        return model, (*notes, *pair.notes)
-    raise HunchError(f"{default} is no longer on Hugging Face; name another with --model.")
+        notes = [f"{name} cannot be had just now, so {model} stands in." for name in gone[:1]]
+        return replace(pair, notes=(*notes, *pair.notes))
+    raise UnavailableError(
+        f"Hugging Face does not give {gone[0]}, nor a model to stand in for it; "
+        "check any token or proxy, or search for another model."
+    )
 
 
 def _part(name: str, is_drafter: bool) -> tuple[Footprint, tuple[Manifest, ...]]:
-    if installed := local_footprint(name, is_drafter):
-        return installed, ()
+    try:
+        if installed := local_footprint(name, is_drafter):
+            return installed, ()
+    except HunchError:
+        if named_folder(name):  # in the cache, a download mends a file that was cut off
+            raise
     manifest = read_manifest(name, is_drafter)
-    return footprint(read_config(manifest), manifest.weight_bytes), (manifest,)
+    config = read_config(manifest)
+    if not is_drafter and not writes_text(config):
+        raise UnavailableError(
+            f"{name} is not a model that writes text; choose a chat model or, "
+            "if this is a drafter, name it as the drafter model."
+        )
+    return footprint(config, manifest.weight_bytes), (manifest,)
+
+
+def _without_drafter(model: str, error: HunchError) -> str:
+    return f"{model} comes without its drafter, and still guesses from the text. {error}"

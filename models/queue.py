@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import threading
 import time
 from collections import deque
@@ -17,7 +16,6 @@ from models.home import hunch_home, write_atomically
 from models.inventory import delete_repo
 from models.local import is_installed, is_repo_id, partial_files, repo_cache
 from models.names import model_name
-from models.pairs import pull, quote
 from models.progress import Progress
 
 __all__ = ["Download", "DownloadQueue"]
@@ -40,8 +38,13 @@ class Download:
     total: int = 0  # 0 until the Hub has answered
     failure: HunchError | None = None
     notes: tuple[str, ...] = ()
+    settled: bool = False  # done, or cancelled and cleared away
     control: Control = field(default_factory=Control)
     samples: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=64))
+
+    @property
+    def repos(self) -> list[str]:
+        return _repos(self.model)
 
     @property
     def speed(self) -> float | None:
@@ -122,25 +125,27 @@ class DownloadQueue:
 
     def _changed(self) -> None:
         self._save()
-        if not self._worker and any(item.state == "waiting" for item in self._items):
+        waiting = any(item.state == "waiting" for item in self._items)
+        if waiting and not self._worker and not self._closed:
             self._worker = threading.Thread(target=self._work, name="downloads", daemon=True)
             self._worker.start()
 
     def _work(self) -> None:
-        while item := self._take_next():
-            failure = HunchError(f"The download of {item.model} broke off; try again.")
-            outcome: State = "failed"
-            try:
-                pair = quote(item.model)
-                item.notes = pair.notes
-                pull(pair, item.record, item.control)
-                outcome = "done"
-            except Stopped:
-                outcome = "waiting"
-            except HunchError as error:
-                failure = error
-            except Exception:  # a bug must not leave the queue stuck
-                logging.getLogger(__name__).exception("A download failed")
+        """One download. Its end starts the next, so that not even a bug leaves the queue stuck."""
+        from models.pairs import pull, quote  # the HTTP client is slow to import
+
+        if not (item := self._take_next()):
+            return
+        failure = HunchError(f"The download of {item.model} broke off; try again.")
+        outcome: State = "failed"
+        try:
+            item.notes = pull(quote(item.model), item.record, item.control)
+            outcome = "done"
+        except Stopped:
+            outcome = "waiting"
+        except HunchError as error:
+            failure = error
+        finally:
             self._finish(item, outcome, failure)
 
     def _take_next(self) -> Download | None:
@@ -156,23 +161,24 @@ class DownloadQueue:
 
     def _finish(self, item: Download, outcome: State, failure: HunchError) -> None:
         with self._lock:
-            self._current = None
+            self._current = self._worker = None
             if item.state == "cancelled":
                 self._discard(item)
             elif item.state == "running" or outcome == "done":
                 item.failure = failure if outcome == "failed" else None
-                item.state = outcome
-            self._save()
+                item.state, item.settled = outcome, outcome == "done"
+            self._changed()
 
     def _discard(self, item: Download) -> None:
         """Whole repos stay, as does whatever another program or download has a share in."""
-        wanted = {repo for other in self.items for repo in _repos(other.model)}
-        for repo in set(_repos(item.model)) - wanted:
+        wanted = {repo for other in self.items for repo in other.repos}
+        for repo in set(item.repos) - wanted:
             with contextlib.suppress(HunchError, OSError):
                 for file in partial_files(repo):
                     file.unlink()
                 if repo in item.fresh and not is_installed(repo, drafter=True):
                     delete_repo(repo)
+        item.settled = True
 
     def _save(self) -> None:
         self._items = self.items

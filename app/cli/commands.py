@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn, Protocol
 
-from app.cli import chat, generate, window
+from app.cli import chat, generate, models, train, window
 from app.cli.terminal import BROKEN_PIPE, INTERRUPTED, MISTAKE, report_error
 from models.errors import HunchError
 
@@ -21,7 +21,12 @@ class Command(Protocol):
     def run(self, arguments: Namespace) -> int: ...
 
 
-COMMANDS: dict[str, Command] = {"chat": chat, "generate": generate}
+COMMANDS: dict[str, Command] = {
+    "chat": chat,
+    "generate": generate,
+    "models": models,
+    "train": train,
+}
 
 
 class _Parser(ArgumentParser):

@@ -9,7 +9,7 @@ from huggingface_hub import constants
 from huggingface_hub.utils._headers import build_hf_headers
 from huggingface_hub.utils._http import get_session, hf_raise_for_status
 
-ANSWER_SECONDS = 8  # how long the Hub has for an answer before the network counts as down
+CONNECT_SECONDS = 8  # after which the network counts as down
 
 
 def api_url(path: str) -> str:
@@ -20,7 +20,7 @@ def get(
     url: str, params: dict[str, Any] | None = None, token: str | None = None
 ) -> httpx2.Response:
     headers = _headers(url, token)
-    response = get_session().get(url, params=params, headers=headers, timeout=ANSWER_SECONDS)
+    response = get_session().get(url, params=params, headers=headers, timeout=_timeout())
     hf_raise_for_status(response)
     return response
 
@@ -36,14 +36,18 @@ def get_pages(url: str, params: dict[str, Any]) -> Iterator[Any]:
 
 @contextmanager
 def stream(url: str, start: int) -> Iterator[httpx2.Response]:
-    """A file from byte `start`. Silence for HF_HUB_DOWNLOAD_TIMEOUT seconds is a stall."""
+    """A file from byte `start`."""
     headers = _headers(url) | {"Accept-Encoding": "identity"}
     if start:
         headers["Range"] = f"bytes={start}-"
-    timeout = httpx2.Timeout(constants.HF_HUB_DOWNLOAD_TIMEOUT, connect=ANSWER_SECONDS)
-    with get_session().stream("GET", url, headers=headers, timeout=timeout) as response:
+    with get_session().stream("GET", url, headers=headers, timeout=_timeout()) as response:
         hf_raise_for_status(response)
         yield response
+
+
+def _timeout() -> httpx2.Timeout:
+    """Silence for HF_HUB_DOWNLOAD_TIMEOUT seconds is a stall."""
+    return httpx2.Timeout(constants.HF_HUB_DOWNLOAD_TIMEOUT, connect=CONNECT_SECONDS)
 
 
 def _headers(url: str, token: str | None = None) -> dict[str, str]:

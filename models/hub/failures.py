@@ -10,23 +10,12 @@ from huggingface_hub import errors
 from huggingface_hub.utils._http import parse_ratelimit_headers
 
 from models.errors import HunchError
+from models.hub.errors import NeedsTokenError, OfflineError, UnavailableError
 
-__all__ = ["NeedsTokenError", "OfflineError", "UnavailableError", "explaining_failures"]
+__all__ = ["explaining_failures"]
 
 GIVE_TOKEN = "add your token on the Models page or with `hf auth login`"
 BAD_TOKEN = "Invalid credentials in Authorization header"
-
-
-class UnavailableError(HunchError):
-    """This repo cannot be had or used, and waiting will not change that."""
-
-
-class NeedsTokenError(UnavailableError):
-    """It can be had with a valid token."""
-
-
-class OfflineError(HunchError):
-    """The Hub is out of reach or asks for a rest, so other requests would fail too."""
 
 
 @contextmanager
@@ -60,7 +49,8 @@ def explaining_failures(repo: str, action: str = "") -> Iterator[None]:
 
 def seconds_to_rest(response: httpx2.Response) -> int | None:
     """How long a rate limit lasts, if the answer says."""
-    if limit := parse_ratelimit_headers(response.headers):
+    limit = parse_ratelimit_headers(response.headers)
+    if limit and not limit.remaining:  # every answer has these headers, whatever its cause
         return limit.reset_in_seconds
     retry_after = response.headers.get("Retry-After", "")
     return int(retry_after) if retry_after.isdecimal() else None

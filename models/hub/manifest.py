@@ -11,7 +11,8 @@ from huggingface_hub import hf_hub_url
 from models.checkpoint import CONFIG, check_layout, check_needs_no_code
 from models.errors import HunchError
 from models.hub import client
-from models.hub.failures import UnavailableError, explaining_failures
+from models.hub.errors import UnavailableError
+from models.hub.failures import explaining_failures
 from models.local import PARTIAL, repo_cache
 from models.weights import is_looked_at, weight_files
 
@@ -72,6 +73,10 @@ class Manifest:
     commit: str
     files: tuple[RemoteFile, ...]
     weight_bytes: int
+
+    @property
+    def folder(self) -> Path:
+        return self.files[0].link.parent
 
     @property
     def total(self) -> int:

@@ -26,6 +26,10 @@ class Hit:
     mlx: bool
     gated: bool
 
+    @property
+    def tags(self) -> list[str]:
+        return [tag for tag, holds in (("MLX", self.mlx), ("Gated", self.gated)) if holds]
+
 
 def search(query: str) -> list[Hit]:
     """The most downloaded first; on a Mac, MLX conversions before the rest."""

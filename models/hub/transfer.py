@@ -19,7 +19,8 @@ from huggingface_hub.errors import HfHubHTTPError
 from models.control import Control
 from models.errors import HunchError
 from models.hub import client
-from models.hub.failures import OfflineError, seconds_to_rest
+from models.hub.errors import OfflineError
+from models.hub.failures import seconds_to_rest
 from models.hub.manifest import RemoteFile, size_of
 from models.local import repo_cache
 
