@@ -22,6 +22,10 @@ STORED: dict[str, tuple[type, ...]] = {
     "sampling": (dict,),
     "max_tokens": (int, type(None)),
     "show_rejected": (bool,),
+    "colours": (bool,),
+    "thinking": (bool,),
+    "system": (str, type(None)),
+    "unload_minutes": (int, type(None)),
 }
 
 
@@ -33,12 +37,16 @@ class Settings:
     sampling: Sampling = field(default_factory=Sampling)
     max_tokens: int | None = None
     show_rejected: bool = True
+    colours: bool = True
+    thinking: bool = True  # for models whose template has the switch
+    system: str | None = None  # what a new chat starts with
+    unload_minutes: int | None = None  # of idleness; None keeps the model loaded
     kv_bits: int | None = None
-    system: str | None = None
     stop: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_range("max-tokens", self.max_tokens, 1)
+        check_range("unload-minutes", self.unload_minutes, 1)
 
     def request(self, messages: list[Message]) -> Request:
         system = [Message("system", self.system)] if self.system else []
@@ -48,6 +56,7 @@ class Settings:
             speculation=self.speculation if self.speculate else Speculation(drafter="none"),
             max_tokens=self.max_tokens,
             stop=self.stop,
+            thinking=self.thinking,
         )
 
 
@@ -60,6 +69,7 @@ class SettingsStore(QObject):
     def __init__(self, path: Path | None = None) -> None:
         super().__init__()
         self._path = path or hunch_home() / "settings.json"
+        self.folder = self._path.parent  # the window keeps its other files here too
         self._saved: dict[str, Any] = {}
         self.warning: str | None = None  # why the file could not be used
         try:

@@ -1,12 +1,21 @@
 """Where a message is typed, sent and stopped."""
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import QMimeData, Qt, Signal
 from PySide6.QtGui import QKeyEvent, QTextCursor
 from PySide6.QtWidgets import QFrame, QPlainTextEdit
 
+from app.chat.meter import ContextMeter
+from app.chat.tray import Tray, local_files
+from app.settings import SettingsStore
 from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.icons import IconButton
+from app.widgets.preference import PreferenceSwitch
+from engine.request import Attachment
+
+__all__ = ["Composer", "Draft"]
 
 MAX_LINES = 8
+Files = tuple[Attachment, ...]
 
 
 class Draft(QPlainTextEdit):
@@ -37,6 +46,10 @@ class Draft(QPlainTextEdit):
         else:
             super().keyPressEvent(event)
 
+    def canInsertFromMimeData(self, source: QMimeData) -> bool:
+        """A dropped file is the page's to attach."""
+        return not local_files(source) and super().canInsertFromMimeData(source)
+
     def _fit(self) -> None:
         self.ensurePolished()
         lines = min(max(self.document().lineCount(), 1), MAX_LINES)
@@ -44,59 +57,89 @@ class Draft(QPlainTextEdit):
 
 
 class Composer(QFrame):
-    sent = Signal(str, object)  # the text, and the place of the turn that it replaces or None
+    sent = Signal(str, object, object)  # the text, its files, and the place of the turn it replaces
     stop_asked = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, store: SettingsStore) -> None:
         super().__init__()
         self.setObjectName("composer")
         self._busy = False
         self._place: int | None = None
-        self._set_aside = ""  # what was being typed when an edit began
+        self._set_aside: tuple[str, Files] = "", ()  # what was being typed when an edit began
         self.draft = Draft()
-        self.draft.submitted.connect(self._send)
+        self.tray = Tray()
+        self.attach = IconButton("attach", "Attach files", self.tray.browse)
+        self.think = PreferenceSwitch("Think", store, "thinking")
+        self.meter = ContextMeter()
         self.action = button("Send", self._act, "primary")
         warning = label("Editing: sending replaces this message and all after it", "muted")
         cancel = button("Cancel", self.end_edit, "quiet")
         self.edit_bar = frame(row(4, warning, STRETCH, cancel, gap=0))
-        entry = row(self.draft, self.action)
-        entry.setAlignment(self.action, Qt.AlignmentFlag.AlignBottom)
-        self.setLayout(column(self.edit_bar, entry, gap=4, margins=(12, 9, 9, 9)))
+        tools = row(self.attach, self.think, STRETCH, self.meter, 4, self.action)
+        parts = self.edit_bar, self.tray, self.draft, tools
+        self.setLayout(column(*parts, gap=2, margins=(10, 9, 9, 9)))
         self.edit_bar.hide()
+        self.think.hide()
         self.setFocusProxy(self.draft)
+        self.draft.submitted.connect(self.send)
+        self.tray.changed.connect(self._refresh)
+
+    @property
+    def typed(self) -> str:
+        return _joined(self.draft.toPlainText(), self._set_aside[0])
 
     def set_busy(self, busy: bool) -> None:
         self._busy = busy
-        self.action.setText("Stop" if busy else "Send")
+        self._refresh()
 
-    def begin_edit(self, text: str, place: int) -> None:
-        if self._place is None:
-            self._set_aside = self.draft.toPlainText()
+    def send(self) -> None:
+        if not self._busy and not self.tray.reading:
+            message = self.draft.toPlainText(), self.tray.files, self._place
+            self._reset()
+            self.sent.emit(*message)
+
+    def give_back(self, text: str, files: Files = ()) -> None:
+        """Put a message in front of whatever has been typed."""
+        self._fill(_joined(text, self.draft.toPlainText()), (*files, *self.tray.files))
+
+    def begin_edit(self, text: str, files: Files, place: int) -> None:
+        """Hold an edit that could not be sent."""
+        self.detach_edit()
+        self._set_aside = self.draft.toPlainText(), self.tray.files
         self._place = place
         self.edit_bar.show()
-        self.draft.set_text(text)
+        self._fill(text, files)
 
     def end_edit(self) -> None:
         if self._place is not None:
             self._reset()
 
-    def give_back(self, text: str) -> None:
-        """Put text in front of whatever has been typed."""
-        self.draft.set_text("\n\n".join(filter(None, (text, self.draft.toPlainText()))))
+    def detach_edit(self) -> None:
+        """Keep an edit as a new message."""
+        if self._place is not None:
+            text, files = self.draft.toPlainText(), self.tray.files
+            self._reset()
+            self.give_back(text, files)
+
+    def _fill(self, text: str, files: Files) -> None:
+        self.draft.set_text(text)
+        self.tray.set_files(files)
 
     def _reset(self) -> None:
-        self.draft.set_text(self._set_aside)
-        self._place, self._set_aside = None, ""
+        self._fill(*self._set_aside)
+        self._place, self._set_aside = None, ("", ())
         self.edit_bar.hide()
 
     def _act(self) -> None:
         if self._busy:
             self.stop_asked.emit()
         else:
-            self._send()
+            self.send()
 
-    def _send(self) -> None:
-        if not self._busy:
-            text, place = self.draft.toPlainText(), self._place
-            self._reset()
-            self.sent.emit(text, place)
+    def _refresh(self) -> None:
+        self.action.setText("Stop" if self._busy else "Send")
+        self.action.setEnabled(self._busy or not self.tray.reading)
+
+
+def _joined(*texts: str) -> str:
+    return "\n\n".join(filter(None, texts))

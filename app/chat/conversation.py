@@ -1,142 +1,227 @@
-"""A conversation and what can be done to it, apart from how it is shown."""
+"""The open chat and what can be done to it, apart from how it is shown.
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Literal
+A reply goes on, and is saved, while another chat is open.
+"""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
+from app.history.history import History
+from app.history.records import Chat, State, Turn
 from app.worker.protocol import Done, Event, Failed
 from app.worker.session import Session
-from engine.records import Kind, Notice, Round
-from engine.request import Attachment, Message
+from engine.records import Notice, Round
+from engine.request import Attachment
 from models.errors import HunchError
 from models.progress import Progress
 
-State = Literal["streaming", "stop", "length", "cancelled", "interrupted"]
+__all__ = ["Conversation", "Turn"]
 
 
-@dataclass(eq=False, slots=True)
-class Turn:
-    """A user's message and the reply to it."""
+@dataclass(eq=False)
+class Attempt:
+    """A reply on its way. Until its first round it can be taken back."""
 
-    question: str
-    rounds: list[Round] = field(default_factory=list)  # of several requests, if it was continued
-    state: State = "streaming"
-    attachments: tuple[Attachment, ...] = ()  # sent with the question
-
-    @property
-    def answer(self) -> str:
-        spans = (span for round_ in self.rounds for span in round_.spans)
-        return "".join(s.text for s in spans if s.kind != Kind.REJECTED and not s.reasoning)
-
-    @property
-    def latest_rounds(self) -> list[Round]:
-        """The rounds of the newest request: only they share a clock."""
-        return [round_ for round_ in self.rounds if round_.request == self.rounds[-1].request]
+    chat: Chat
+    before: Chat  # a copy
+    state_before: State  # of the turn that it writes
+    place: int | None  # of the question, if it was typed for this reply
+    may_leave_out: bool
+    begun: bool = False
+    cancel: Callable[[], None] = lambda: None
 
 
 class Conversation(QObject):
     changed = Signal()  # the list of turns, or a turn's state
     reset = Signal()  # another chat has taken this one's place
+    began = Signal()  # a reply was asked for
     grew = Signal()  # the last turn gained a round
     progressed = Signal(object)
     noticed = Signal(str)
     failed = Signal(str)
-    returned = Signal(str, int)  # a question that got no reply, and its place among the turns
+    overflowed = Signal(str)  # the context is full, and earlier turns could be left out
+    returned = Signal(object, object)  # a turn that got no reply; its place, if it was an edit
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, history: History) -> None:
         super().__init__()
-        self.turns: list[Turn] = []
         self._session = session
-        self._cancel: Callable[[], None] | None = None
-        self._undo: Callable[[], None] | None = None  # set until a new reply has begun
-        self._finish_reason: State = "stop"
+        self._history = history
+        self._attempts: dict[Chat, Attempt] = {}  # in the order that the engine takes them
+        self._may_leave_out = False
+        self.chat = self._blank()
+
+    @property
+    def turns(self) -> list[Turn]:
+        return self.chat.turns
 
     @property
     def busy(self) -> bool:
-        return self._cancel is not None
+        return self.chat in self._attempts
 
-    def ask(self, question: str, place: int | None = None) -> None:
+    @property
+    def behind(self) -> Chat | None:
+        """The other chat whose reply this one's is waiting for."""
+        first = next(iter(self._attempts), None)
+        return first if self.busy and first is not self.chat else None
+
+    def find(self, key: str) -> Chat | None:
+        """The one copy of a chat that may be changed."""
+        held = (chat for chat in (self.chat, *self._attempts) if chat.id == key)
+        return next(held, None) or self._history.load(key)
+
+    def open(self, chat: Chat | None = None) -> None:
+        """Turn to a saved chat, or to a new one."""
+        if chat is not self.chat:
+            self.chat = chat or self._blank()
+            self.reset.emit()
+            self.changed.emit()
+
+    def ask(
+        self, question: str, attachments: tuple[Attachment, ...] = (), place: int | None = None
+    ) -> None:
         """Add a question, or put it in the place of an earlier one and all that followed."""
-        before = self.turns
-        index = len(before) if place is None else place
+        place = len(self.turns) if place is None else place
+        self._begin([*self.turns[:place], Turn(question, attachments=attachments)], place)
 
-        def undo() -> None:
-            self.turns = before
-            self.returned.emit(question, index)
-
-        self._begin([*before[:index], Turn(question)], undo)
-
-    def regenerate(self) -> None:
-        before = self.turns
-
-        def undo() -> None:
-            self.turns = before
-
-        self._begin([*before[:-1], Turn(before[-1].question)], undo)
+    def regenerate(self, turn: Turn | None = None) -> None:
+        """Answer a question again, by default the last, and drop all that followed."""
+        turn = turn or self.turns[-1]
+        earlier = self.turns[: self.turns.index(turn)]
+        self._begin([*earlier, Turn(turn.question, attachments=turn.attachments)])
 
     def resume(self) -> None:
         """Go on with the last reply from where it broke off."""
         if self.turns[-1].answer.strip():
-            self._begin(self.turns, undo=None)
+            self._begin(self.turns)
         else:
             self.regenerate()
 
-    def stop(self) -> None:
-        if self._cancel:
-            self._cancel()
-            self._end("cancelled")
+    @contextmanager
+    def making_room(self) -> Iterator[None]:
+        """A reply begun within this leaves out the oldest turns, by halves, until it fits."""
+        self._may_leave_out = True
+        try:
+            yield
+        finally:
+            self._may_leave_out = False
 
-    def clear(self) -> None:
-        self.stop()
-        self.turns = []
-        self.reset.emit()
+    def read_everything(self) -> None:
+        self.chat.left_out = 0
+        self._history.save(self.chat)
         self.changed.emit()
 
-    def _begin(self, turns: list[Turn], undo: Callable[[], None] | None) -> None:
+    def set_system(self, text: str) -> None:
+        self.chat.system = text
+        if self.turns:
+            self._history.save_soon(self.chat)
+
+    def stop(self, key: str | None = None) -> None:
+        """End the reply of the open chat, or of the one named."""
+        for chat, attempt in list(self._attempts.items()):
+            if chat.id == (key or self.chat.id):
+                attempt.cancel()
+                self._end(attempt, "cancelled")
+
+    def stop_all(self) -> None:
+        for chat in list(self._attempts):
+            self.stop(chat.id)
+
+    def _blank(self) -> Chat:
+        return Chat(system=self._session.store.current.system or "")
+
+    def _begin(self, turns: list[Turn], place: int | None = None) -> None:
         if self.busy:
             return
-        try:
-            request = self._session.store.current.request(_messages(turns))
-        except HunchError as error:
-            if undo:
-                undo()
-            self.failed.emit(str(error))
-            return
-        self.turns, self._undo, self._finish_reason = turns, undo, "stop"
+        self.began.emit()
+        chat = self.chat
+        attempt = Attempt(chat, replace(chat), turns[-1].state, place, self._may_leave_out)
+        self._attempts[chat] = attempt
+        chat.turns, chat.updated = turns, time.time()
+        chat.left_out = min(chat.left_out, len(turns) - 1)
         turns[-1].state = "streaming"
-        self._cancel = self._session.generate(request, self._on_event)
+        if attempt.may_leave_out:
+            _leave_out_half(chat)
+        self._submit(attempt)
+
+    def _submit(self, attempt: Attempt) -> None:
+        settings = replace(self._session.store.current, system=attempt.chat.system)
+        try:
+            request = settings.request(attempt.chat.messages())
+        except HunchError as error:
+            self._fail(attempt, Failed(str(error)))
+            return
+        attempt.cancel = self._session.generate(request, partial(self._hear, attempt))
+        self._history.save(attempt.chat)
         self.changed.emit()
 
-    def _on_event(self, event: Event) -> None:
+    def _hear(self, attempt: Attempt, event: Event) -> None:
         match event:
             case Round():
-                self._undo = None
-                self._finish_reason = event.finish_reason or "stop"
-                self.turns[-1].rounds.append(event)
-                self.grew.emit()
-            case Progress():
+                self._add(attempt, event)
+            case Progress() if attempt.chat is self.chat:
                 self.progressed.emit(event)
             case Notice():
                 self.noticed.emit(event.text)
             case Done():
-                self._end(self._finish_reason)
+                self._finish(attempt)
             case Failed():
-                self._end("interrupted")
-                self.failed.emit(event.message)
+                self._fail(attempt, event)
 
-    def _end(self, state: State) -> None:
-        """A reply that never began leaves the conversation as it was."""
-        undo, self._undo, self._cancel = self._undo, None, None
-        self.turns[-1].state = state
-        if undo:
-            undo()
+    def _add(self, attempt: Attempt, round_: Round) -> None:
+        turn = attempt.chat.turns[-1]
+        turn.rounds.append(round_)
+        turn.model, attempt.begun = self._session.model, True
+        self._history.save_soon(attempt.chat)
+        if attempt.chat is self.chat:
+            self.grew.emit()
+
+    def _finish(self, attempt: Attempt) -> None:
+        chat, info = attempt.chat, self._session.info
+        reason = chat.turns[-1].rounds[-1].finish_reason if attempt.begun else None
+        self._end(attempt, reason or "stop")
+        if reason == "length" and info and chat.tokens >= info.context_length:
+            full = f"The reply has filled the model’s context of {info.context_length:,} tokens."
+            self._report(chat, full, can_make_room=_can_leave_out(chat))
+
+    def _fail(self, attempt: Attempt, failure: Failed) -> None:
+        crowded = failure.context_full and _can_leave_out(attempt.chat)
+        if crowded and attempt.may_leave_out:
+            _leave_out_half(attempt.chat)
+            self._submit(attempt)
+        else:
+            self._end(attempt, "interrupted")
+            self._report(attempt.chat, failure.message, can_make_room=crowded)
+
+    def _report(self, chat: Chat, message: str, *, can_make_room: bool) -> None:
+        if chat is not self.chat:
+            self.failed.emit(f"In “{chat.title}”: {message}")
+        else:
+            (self.overflowed if can_make_room else self.failed).emit(message)
+
+    def _end(self, attempt: Attempt, state: State) -> None:
+        """A reply that never began leaves the chat as it was, and gives its question back."""
+        chat, before = attempt.chat, attempt.before
+        turn = chat.turns[-1]
+        del self._attempts[chat]
+        turn.state = state if attempt.begun else attempt.state_before
+        if not attempt.begun:
+            chat.turns, chat.left_out, chat.updated = before.turns, before.left_out, before.updated
+        self._history.save(chat)
         self.changed.emit()
+        if not attempt.begun and attempt.place is not None:
+            edited = chat is self.chat and attempt.place < len(chat.turns)
+            self.returned.emit(turn, attempt.place if edited else None)
 
 
-def _messages(turns: list[Turn]) -> list[Message]:
-    messages: list[Message] = []
-    for turn in turns:
-        messages += [Message("user", turn.question), Message("assistant", turn.answer)]
-    return messages if turns[-1].rounds else messages[:-1]
+def _can_leave_out(chat: Chat) -> bool:
+    return chat.left_out < len(chat.turns) - 1
+
+
+def _leave_out_half(chat: Chat) -> None:
+    """Half at a time, so that the cache of the rest serves many turns before it is read again."""
+    chat.left_out += (len(chat.turns) - chat.left_out) // 2

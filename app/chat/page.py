@@ -1,50 +1,57 @@
 """The chat page: ties a conversation to its transcript, composer and inspector."""
 
+from collections.abc import Callable
+from functools import partial
+
+from PySide6.QtCore import Signal
+from PySide6.QtGui import QDragEnterEvent, QDropEvent
 from PySide6.QtWidgets import QStackedWidget, QWidget
 
+from app.chat.bulletin import Bulletin
 from app.chat.composer import Composer
 from app.chat.conversation import Conversation
 from app.chat.transcript import Transcript, reading_column
+from app.chat.tray import local_files
 from app.chat.welcome import Welcome
+from app.history.history import History
+from app.history.records import Turn
 from app.inspector.panel import Inspector
 from app.widgets.basics import STRETCH, column, frame, row
-from app.widgets.controls import Switch
 from app.widgets.legend import Legend
-from app.widgets.status import Banner, ProgressView
+from app.widgets.preference import PreferenceSwitch
 from app.worker.session import Session
+from engine.request import Attachment
+
+__all__ = ["ChatPage"]
 
 
 class ChatPage(QWidget):
+    round_chosen = Signal(object)
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.conversation = Conversation(session)
+        self.history = History(session.store.folder)
+        self.conversation = Conversation(session, self.history)
         self.welcome = Welcome(session)
         self.transcript = Transcript()
-        self.progress = ProgressView()
-        self.notices = Banner("notice")
-        self.errors = Banner("error")
-        self.composer = Composer()
-        self.show_rejected = Switch("Show rejected")
+        self.bulletin = Bulletin(session, self.conversation)
+        self.notices, self.errors = self.bulletin.notices, self.bulletin.errors
+        self.composer = Composer(session.store)
+        self.legend = Legend()
+        self.colours = PreferenceSwitch("Colours", session.store, "colours")
+        self.show_rejected = PreferenceSwitch("Rejected", session.store, "show_rejected")
         self.inspector = Inspector(session)
-        self._stack = QStackedWidget()
-        self._stack.addWidget(self.welcome)
-        self._stack.addWidget(self.transcript)
-
-        key = row(Legend(), STRETCH, self.show_rejected, margins=(6, 0, 6, 0))
-        foot = column(self.progress, self.notices, self.errors, self.composer, key, gap=10)
-        main = column(self._stack, reading_column(foot, 6, 14), gap=0)
-        main.setStretch(0, 1)
-        self.setLayout(row(frame(main), self.inspector, gap=0))
-        self.setFocusProxy(self.composer)
+        self._again: Callable[[], None] = self.composer.send  # what a full context held up
+        self._context_length = 0
+        self._lay_out()
         self._connect_controls()
         self._connect_reports()
         self._show_settings()
+        self._show_chat()
 
     def new_chat(self) -> None:
-        self.composer.end_edit()
-        self.conversation.clear()
-        self.errors.clear()
+        self.conversation.open()
         self.composer.setFocus()
 
     def escape(self) -> None:
@@ -53,67 +60,110 @@ class ChatPage(QWidget):
         else:
             self.composer.end_edit()
 
+    def regenerate(self, turn: Turn | None = None) -> None:
+        self._again = partial(self.regenerate, turn)
+        self.conversation.regenerate(turn)
+
+    def resume(self) -> None:
+        self._again = self.resume
+        self.conversation.resume()
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        event.setAccepted(bool(local_files(event.mimeData())))
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.composer.tray.read(local_files(event.mimeData()))
+        self.composer.setFocus()
+
+    def _lay_out(self) -> None:
+        self._stack = QStackedWidget()
+        self._stack.setMinimumWidth(540)
+        self._stack.addWidget(self.welcome)
+        self._stack.addWidget(self.transcript)
+        key = row(self.legend, STRETCH, self.show_rejected, 6, self.colours, margins=(4, 0, 4, 0))
+        foot = column(self.bulletin, self.composer, 10, key, gap=0)
+        main = column(self._stack, reading_column(foot, 6, 14), gap=0)
+        main.setStretch(0, 1)
+        self.setLayout(row(frame(main), self.inspector, gap=0))
+        self.setFocusProxy(self.composer)
+        self.setAcceptDrops(True)
+
     def _connect_controls(self) -> None:
-        conversation = self.conversation
-        self.composer.sent.connect(conversation.ask)
-        self.composer.stop_asked.connect(conversation.stop)
+        self.composer.sent.connect(self._ask)
+        self.composer.stop_asked.connect(self.conversation.stop)
         self.welcome.example_chosen.connect(self.composer.give_back)
-        self.transcript.edit_asked.connect(self._edit)
-        self.transcript.regenerate_asked.connect(conversation.regenerate)
-        self.transcript.resume_asked.connect(conversation.resume)
-        self.show_rejected.clicked.connect(lambda on: self._session.store.update(show_rejected=on))
+        self.transcript.edit_requested.connect(self._edit)
+        self.transcript.regenerate_requested.connect(self.regenerate)
+        self.transcript.continue_requested.connect(lambda _: self.resume())
+        self.transcript.round_clicked.connect(self._choose_round)
+        self.bulletin.room_asked.connect(self._make_room)
+        self.inspector.speed.timeline.round_chosen.connect(self.round_chosen)
+        self.inspector.system.edited.connect(self.conversation.set_system)
 
     def _connect_reports(self) -> None:
         conversation, session = self.conversation, self._session
+        conversation.reset.connect(self._show_chat)
         conversation.changed.connect(self._show_turns)
         conversation.grew.connect(self._show_round)
-        conversation.progressed.connect(self.progress.show_progress)
-        conversation.noticed.connect(self.notices.add)
-        conversation.failed.connect(self._show_error)
         conversation.returned.connect(self._give_back)
-        session.changed.connect(self._show_engine)
-        session.started.connect(self.notices.clear)
-        session.started.connect(self.errors.clear)
-        session.noticed.connect(self.notices.add)
-        session.refused.connect(self._show_error)
+        self.inspector.speed.refreshed.connect(self._show_context)
+        self.composer.tray.refused.connect(self.errors.add)
+        self.history.failed.connect(self.errors.add)
+        session.changed.connect(self._show_model)
         session.store.changed.connect(self._show_settings)
-        session.store.unsaved.connect(self._show_error)
+
+    def _ask(self, text: str, files: tuple[Attachment, ...], place: int | None) -> None:
+        self._again = self.composer.send  # where the message is, if it comes back
+        self.conversation.ask(text, files, place)
+
+    def _edit(self, turn: Turn, text: str) -> None:
+        place = self.conversation.turns.index(turn)
+        if self.conversation.busy:
+            self.composer.begin_edit(text, turn.attachments, place)
+        else:
+            self._ask(text, turn.attachments, place)
+
+    def _make_room(self) -> None:
+        with self.conversation.making_room():
+            self._again()
+
+    def _give_back(self, turn: Turn, place: int | None) -> None:
+        if place is None:
+            self.composer.give_back(turn.question, turn.attachments)
+        else:
+            self.composer.begin_edit(turn.question, turn.attachments, place)
+
+    def _choose_round(self, turn: Turn, index: int) -> None:
+        self.round_chosen.emit(turn.rounds[index])
+
+    def _show_chat(self) -> None:
+        self.composer.detach_edit()
+        self.inspector.system.set_text(self.conversation.chat.system)
 
     def _show_turns(self) -> None:
         turns, busy = self.conversation.turns, self.conversation.busy
-        if busy:
-            self.errors.clear()
         self.transcript.show_turns(turns, busy=busy)
         self._stack.setCurrentWidget(self.transcript if turns else self.welcome)
         self.composer.set_busy(busy)
         self.inspector.speed.watch(turns[-1] if turns else None)
-        self._show_engine()
 
     def _show_round(self) -> None:
-        self.progress.hide()
+        self._again = self.resume
         self.transcript.catch_up()
 
-    def _show_engine(self) -> None:
-        """In an empty chat the welcome shows all this instead."""
-        has_turns = bool(self.conversation.turns)
-        self.progress.show_progress(self._session.progress if has_turns else None)
-        if self._session.failure:
-            self._show_error(self._session.failure)
+    def _show_model(self) -> None:
+        """What is known of a model still holds while it is unloaded."""
+        if info := self._session.info:
+            self._context_length = info.context_length
+            self.composer.think.setVisible(info.can_think)
+            self._show_context()
 
-    def _show_error(self, message: str) -> None:
-        if self.conversation.turns or message != self._session.failure:
-            self.errors.add(message)
+    def _show_context(self) -> None:
+        self.composer.meter.show_use(self.conversation.chat.tokens, self._context_length)
 
     def _show_settings(self) -> None:
-        show = self._session.store.current.show_rejected
-        self.show_rejected.setChecked(show)
-        self.transcript.set_show_rejected(show)
-
-    def _edit(self, place: int) -> None:
-        self.composer.begin_edit(self.conversation.turns[place].question, place)
-
-    def _give_back(self, question: str, place: int) -> None:
-        if place < len(self.conversation.turns):
-            self.composer.begin_edit(question, place)
-        else:
-            self.composer.give_back(question)
+        settings = self._session.store.current
+        self.legend.setVisible(settings.colours)
+        self.show_rejected.setVisible(settings.colours)
+        self.transcript.set_colours(settings.colours)
+        self.transcript.set_show_rejected(settings.show_rejected)

@@ -14,6 +14,7 @@ PITCH = (
     "A drafter guesses ahead, and the model checks all its guesses in one pass. "
     "The colours show which were kept."
 )
+RESTING = "It loads when you send a message, after a download if it needs one."
 EXAMPLES = {
     "Edit some code": (
         "Rename the variable t to total and return the whole function.\n\n"
@@ -30,6 +31,7 @@ EXAMPLES = {
 
 class Welcome(QWidget):
     example_chosen = Signal(str)
+    library_asked = Signal()
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -41,12 +43,14 @@ class Welcome(QWidget):
         self.detail.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.progress = ProgressView()
         self.retry = button("Try again", session.restart, "primary")
+        self.library = button("Choose a model", self.library_asked.emit)
         examples = [
             button(name, partial(self.example_chosen.emit, prompt), "example")
             for name, prompt in EXAMPLES.items()
         ]
         self.examples = frame(row(STRETCH, *examples, STRETCH))
-        actions = column(self.progress, self.examples, row(STRETCH, self.retry, STRETCH))
+        mends = row(STRETCH, self.retry, self.library, STRETCH)
+        actions = column(self.progress, self.examples, mends)
         card = frame(column(icon, self.title, self.detail, 12, actions, gap=12))
         card.setFixedWidth(460)
         self.setLayout(row(STRETCH, frame(column(STRETCH, card, STRETCH)), STRETCH))
@@ -59,10 +63,13 @@ class Welcome(QWidget):
             title, detail = f"{short_name(session.model)} is not running", session.failure
         elif session.progress:
             title, detail = "Getting ready", "You can type now; your message will wait its turn."
+        elif not session.info:
+            title, detail = f"{short_name(session.model)} is not loaded", RESTING
         else:
             title, detail = "The same answer, sooner", PITCH
         self.title.setText(title)
         self.detail.setText(detail)
         self.progress.show_progress(session.progress)
         self.retry.setVisible(bool(session.failure))
-        self.examples.setVisible(not session.failure and not session.progress)
+        self.library.setVisible(not session.info and not session.progress)
+        self.examples.setVisible(bool(session.info) and not session.progress)

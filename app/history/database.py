@@ -7,7 +7,7 @@ from pathlib import Path
 
 from models.home import hunch_home
 
-__all__ = ["VERSION", "connect", "default_path", "is_damage", "read_only", "set_aside"]
+__all__ = ["VERSION", "connect", "is_damage", "path_in", "read_only", "set_aside"]
 
 VERSION = 1
 CHECKED_BYTES = 16_000_000  # a larger file would delay the window; its damage shows when read
@@ -42,8 +42,8 @@ class DamagedError(sqlite3.DatabaseError):
     """Damage that SQLite itself does not raise."""
 
 
-def default_path() -> Path:
-    return hunch_home() / "chats.sqlite"
+def path_in(folder: Path | None = None) -> Path:
+    return (folder or hunch_home()) / "chats.sqlite"
 
 
 def is_damage(error: Exception) -> bool:

@@ -22,9 +22,9 @@ class History(QObject):
     changed = Signal()  # the list of chats
     failed = Signal(str)
 
-    def __init__(self, path: Path | None = None) -> None:
+    def __init__(self, folder: Path | None = None) -> None:
         super().__init__()
-        self._store = ChatStore(path)
+        self._store = ChatStore(folder)
         self.warning = self._store.warning  # why the file could not be used as it was
         self.deleted: list[Entry] = []  # can be brought back until the window closes
         self._unsaved: dict[Chat, None] = {}  # a chat that failed to save is tried again

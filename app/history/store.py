@@ -39,8 +39,8 @@ class Saved:
 class ChatStore:
     """Its methods raise `sqlite3.Error` when the disk or the file fails them."""
 
-    def __init__(self, path: Path | None = None) -> None:
-        self.path = path or database.default_path()
+    def __init__(self, folder: Path | None = None) -> None:
+        self.path = database.path_in(folder)
         self._database, self.warning = database.connect(self.path)
         self._saved: WeakKeyDictionary[Chat, Saved] = WeakKeyDictionary()
 
@@ -161,7 +161,7 @@ def user_prompts() -> list[str]:
         "ORDER BY updated DESC, place"
     )
     try:
-        with database.read_only(database.default_path()) as chats:
+        with database.read_only(database.path_in()) as chats:
             if chats.execute("PRAGMA user_version").fetchone() != (database.VERSION,):
                 return []
             return list(dict.fromkeys(text for (text,) in chats.execute(query) if text.strip()))

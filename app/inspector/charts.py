@@ -80,7 +80,7 @@ class DepthBars(QWidget):
     def __init__(self) -> None:
         super().__init__()
         self.shares: list[float] = []
-        self.setFixedHeight(104)
+        self.setFixedHeight(92)
         self.setAccessibleName("Guesses kept, by depth")
 
     def set_shares(self, shares: list[float]) -> None:

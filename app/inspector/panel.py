@@ -1,13 +1,15 @@
-"""The inspector's frame and its two tabs."""
+"""The inspector's frame and its tabs."""
 
-from functools import partial
-
-from PySide6.QtWidgets import QFrame, QPushButton, QScrollArea, QStackedWidget, QWidget
+from PySide6.QtWidgets import QFrame, QScrollArea, QStackedWidget, QWidget
 
 from app.inspector.sampling import SamplingView
 from app.inspector.speed import SpeedView
-from app.widgets.basics import button, column, frame, row
+from app.inspector.system import SystemView
+from app.widgets.basics import column, frame, row
+from app.widgets.choice import Segments
 from app.worker.session import Session
+
+__all__ = ["Inspector"]
 
 
 class Inspector(QFrame):
@@ -17,18 +19,19 @@ class Inspector(QFrame):
         self.setFixedWidth(296)
         self.speed = SpeedView()
         self.sampling = SamplingView(session)
-        self._stack = QStackedWidget()
-        self.tabs = [self._add_tab("Speed", self.speed), self._add_tab("Sampling", self.sampling)]
-        self.tabs[0].setChecked(True)
-        bar = frame(row(*self.tabs, gap=2, margins=(2, 2, 2, 2)), "tabs")
-        self.setLayout(column(row(bar, margins=(20, 18, 20, 6)), self._stack))
+        self.system = SystemView(session.store)
+        self._views: list[QWidget] = [self.speed, self.sampling, self.system]
+        self.tabs = Segments("Inspector", ("Speed", "Sampling", "System"))
+        stack = QStackedWidget()
+        for view in self._views:
+            page = QScrollArea()
+            page.setWidgetResizable(True)
+            page.setWidget(frame(column(view, margins=(20, 0, 20, 12)), "scrolled"))
+            stack.addWidget(page)
+        self.tabs.chosen.connect(stack.setCurrentIndex)
+        self.setLayout(column(row(self.tabs, margins=(20, 16, 20, 4)), stack))
 
-    def _add_tab(self, title: str, view: QWidget) -> QPushButton:
-        page = QScrollArea()
-        page.setWidgetResizable(True)
-        page.setWidget(frame(column(view, margins=(20, 0, 20, 16)), "scrolled"))
-        self._stack.addWidget(page)
-        tab = button(title, partial(self._stack.setCurrentWidget, page), "tab")
-        tab.setCheckable(True)
-        tab.setAutoExclusive(True)
-        return tab
+    def reveal(self, view: QWidget) -> None:
+        self.show()
+        self.tabs.choose(self._views.index(view))
+        view.setFocus()

@@ -52,6 +52,7 @@ class SamplingView(QWidget):
         layout.addWidget(self.coupled)
         layout.addStretch()
         self.setLayout(layout)
+        self.setFocusProxy(self.entries["temperature"])
         session.changed.connect(self._refresh)
         session.store.changed.connect(self._refresh)
         self._refresh()

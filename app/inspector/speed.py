@@ -1,19 +1,18 @@
 """The gauge and the figures of the reply being watched."""
 
+from collections import Counter
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
-from PySide6.QtCore import QTimer
+from PySide6.QtCore import QTimer, Signal
 from PySide6.QtWidgets import QFrame, QWidget
 
+from app.history.records import Turn
 from app.inspector.charts import DepthBars, Gauge
 from app.inspector.pace import pace, recent
+from app.inspector.timeline import Timeline
 from app.widgets.basics import STRETCH, column, label, row
 from engine.records import Round
 from engine.summary import acceptance_by_depth, summarise
-
-if TYPE_CHECKING:
-    from app.chat.conversation import Turn
 
 REFRESH_MS = 250
 UNKNOWN = "–"
@@ -31,6 +30,8 @@ class Figure(QFrame):
 
 
 class SpeedView(QWidget):
+    refreshed = Signal()  # a few times a second while a reply streams
+
     def __init__(self) -> None:
         super().__init__()
         self._turn: Turn | None = None
@@ -44,25 +45,29 @@ class SpeedView(QWidget):
         self.per_pass = Figure("tokens a pass")
         self.first_token = Figure("to first token")
         self.depths = DepthBars()
-        self.kept = label(style="muted")
+        self.kept = label(style="muted", wrap=True)
+        self.timeline = Timeline()
         self.setLayout(
             column(
                 self.gauge,
                 self.scope,
                 self.parked,
-                8,
+                2,
                 row(self.rate, self.plain_rate),
                 row(self.per_pass, self.first_token),
-                14,
+                8,
                 label("Guesses kept by depth, %", "heading"),
                 self.depths,
                 self.kept,
+                8,
+                label("Tokens a round", "heading"),
+                self.timeline,
                 STRETCH,
             )
         )
         self._refresh()
 
-    def watch(self, turn: "Turn | None") -> None:
+    def watch(self, turn: Turn | None) -> None:
         self._turn = turn
         self._refresh()
 
@@ -82,10 +87,8 @@ class SpeedView(QWidget):
         self.per_pass.set_value(summary.tokens_per_pass if summary else None, "{:.2f}")
         self.first_token.set_value(summary.first_token_seconds if summary else None, "{:.2f} s")
         self.depths.set_shares(acceptance_by_depth(rounds))
-        if summary and summary.drafted:
-            self.kept.setText(f"{summary.accepted:,} of {summary.drafted:,} guesses kept")
-        else:
-            self.kept.setText("No guesses so far")
+        self.kept.setText(_tally(rounds))
+        self.timeline.show_rounds(rounds)
 
     def _refresh(self) -> None:
         live = self._turn is not None and self._turn.state == "streaming"
@@ -94,3 +97,13 @@ class SpeedView(QWidget):
             self._timer.start()
         else:
             self._timer.stop()
+        self.refreshed.emit()
+
+
+def _tally(rounds: Sequence[Round]) -> str:
+    """What each drafter guessed, and how much of it was kept."""
+    made = Counter(guess.source for round_ in rounds for guess in round_.guesses)
+    kept = Counter(round_.guesses[node].source for round_ in rounds for node in round_.path)
+    names = sorted(made, key=lambda name: -kept[name])
+    lines = [f"{name}: {kept[name]:,} of {made[name]:,} guesses kept" for name in names]
+    return "\n".join(lines) or "No guesses so far"

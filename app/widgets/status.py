@@ -3,7 +3,7 @@
 from pathlib import PurePath
 
 from PySide6.QtCore import QLocale, Qt
-from PySide6.QtWidgets import QFrame, QProgressBar, QWidget
+from PySide6.QtWidgets import QFrame, QProgressBar, QPushButton, QWidget
 
 from app.widgets.basics import button, column, label, row
 from models.progress import Progress
@@ -39,6 +39,7 @@ class ProgressView(QWidget):
         super().__init__()
         self.caption = label(style="muted", wrap=True, centre=True)
         self.bar = QProgressBar()
+        self.bar.setAccessibleName("Progress")
         self.bar.setTextVisible(False)
         self.setLayout(column(self.bar, self.caption))
         self.hide()
@@ -51,25 +52,37 @@ class ProgressView(QWidget):
             self.bar.setValue(STEPS * progress.done // max(progress.total, 1))
 
 
-class Banner(QFrame):
-    """Messages that stay until they are dismissed; `style` is "notice" or "error"."""
+class Offer(QFrame):
+    """A message with the buttons that answer it: one stands beside it, several under it."""
 
-    def __init__(self, style: str) -> None:
+    def __init__(self, style: str, *buttons: QPushButton) -> None:
         super().__init__()
         self.setObjectName(style)
         self.message = label(wrap=True)
         self.message.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
-        layout = row(self.message, button("Dismiss", self.clear, "quiet"), margins=(14, 9, 9, 9))
-        layout.setStretch(0, 1)
-        self.setLayout(layout)
+        if len(buttons) > 1:
+            self.setLayout(column(self.message, row(*buttons, STRETCH), margins=(14, 11, 14, 11)))
+        else:
+            layout = row(self.message, *buttons, margins=(14, 9, 9, 9))
+            layout.setStretch(0, 1)
+            self.setLayout(layout)
         self.hide()
+
+    def say(self, text: str | None) -> None:
+        self.message.setText(text or "")
+        self.setVisible(bool(text))
+
+
+class Banner(Offer):
+    """Messages that stay until they are dismissed; `style` is "notice" or "error"."""
+
+    def __init__(self, style: str) -> None:
+        super().__init__(style, button("Dismiss", self.clear, "quiet"))
 
     def add(self, text: str) -> None:
         """Show a line under the last two."""
         earlier = [line for line in self.message.text().splitlines() if line != text]
-        self.message.setText("\n".join([*earlier[-2:], text]))
-        self.show()
+        self.say("\n".join([*earlier[-2:], text]))
 
     def clear(self) -> None:
-        self.message.clear()
-        self.hide()
+        self.say(None)

@@ -5,9 +5,11 @@ from dataclasses import asdict, replace
 
 from PySide6.QtWidgets import QApplication
 
+from app.library.first_run import needs_first_model
 from app.settings import SettingsStore
 from app.widgets.theme import app_icon, follow_system
 from app.window.main_window import MainWindow
+from app.worker.caretaker import Caretaker
 from app.worker.session import Session
 from engine.request import Message, Sampling, Speculation
 
@@ -35,7 +37,7 @@ def run_window(
         sampling=replace(remembered.sampling, **given),
         max_tokens=remembered.max_tokens if max_tokens is None else max_tokens,
         kv_bits=kv_bits,
-        system=system,
+        system=remembered.system if system is None else system,
         stop=stop,
     )
     if speculation and speculation.drafter == "none":
@@ -46,7 +48,7 @@ def run_window(
     store.current.request([Message("user", "Hello")])
 
     app = _application()
-    window = open_window(store)
+    window = open_window(store, named=model is not None)
     # Python's own handler would wait for Qt to return; the engine follows the window out.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     status = app.exec()
@@ -54,13 +56,18 @@ def run_window(
     return status
 
 
-def open_window(store: SettingsStore) -> MainWindow:
+def open_window(store: SettingsStore, *, named: bool = False) -> MainWindow:
+    """Nothing is downloaded unasked: only a model that was `named` for this launch."""
     session = Session(store)
     window = MainWindow(session)
+    Caretaker(session)
     window.show()
-    session.restart()
-    if store.warning:
-        window.chat.notices.add(store.warning)
+    if named or not needs_first_model(session.model):
+        session.restart()
+    else:
+        window.pages.open("models")
+    for warning in filter(None, (store.warning, window.chat.history.warning)):
+        window.chat.notices.add(warning)
     return window
 
 

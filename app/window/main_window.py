@@ -1,15 +1,21 @@
-"""The window: a toolbar over a page."""
+"""The window: a sidebar, and a toolbar over the open page."""
 
-from PySide6.QtGui import QCloseEvent, QKeySequence, QShortcut
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QCloseEvent, QKeyEvent
 from PySide6.QtWidgets import QMainWindow
 
 from app.chat.page import ChatPage
-from app.widgets.basics import STRETCH, button, column, frame, row
-from app.widgets.controls import Switch
+from app.widgets.basics import column, frame, row
+from app.window import state
+from app.window.chat_list import ChatList
+from app.window.menus import Menus
 from app.window.pages import Pages
-from app.window.pickers import DrafterPicker, ModelPicker, Shelf
 from app.window.sidebar import Sidebar
+from app.window.toolbar import Toolbar
 from app.worker.session import Session
+from engine.records import Round
+
+__all__ = ["MainWindow"]
 
 
 class MainWindow(QMainWindow):
@@ -17,41 +23,61 @@ class MainWindow(QMainWindow):
         super().__init__()
         self.session = session
         self.setWindowTitle("Hunch")
-        self.setMinimumSize(900, 560)
-        self.resize(1280, 800)
-        self._shelf = Shelf()
+        self.setMinimumHeight(600)
+        self.resize(1280, 820)
         self.chat = ChatPage(session)
-        self.model_picker = ModelPicker("Model", session, self._shelf)
-        self.drafter_picker = DrafterPicker("Drafter", session, self._shelf)
-        self.speculate = Switch("Speculation")
-        self.new_chat = button("New chat", self.chat.new_chat)
-        controls = (self.model_picker, self.drafter_picker, 10, self.speculate)
-        toolbar = frame(row(*controls, STRETCH, self.new_chat, margins=(20, 11, 20, 11)), "toolbar")
         self.pages = Pages(session, self.chat)
-        self.sidebar = Sidebar(self.pages, frame(column()))
-        layout = column(toolbar, self.pages, gap=0)
+        self.chats = ChatList(self.chat)
+        self.sidebar = Sidebar(self.pages, self.chats)
+        self.toolbar = Toolbar(session, self.toggle_sidebar, self.toggle_inspector)
+        layout = column(self.toolbar, self.pages, gap=0)
         layout.setStretch(1, 1)
         self.setCentralWidget(frame(row(self.sidebar, layout, gap=0)))
-
-        self.speculate.clicked.connect(session.set_speculate)
-        session.changed.connect(self._rescan_when_idle)
-        session.store.changed.connect(self._refresh)
-        self.chat.conversation.changed.connect(self._refresh)
-        QShortcut(QKeySequence.StandardKey.New, self).activated.connect(self.chat.new_chat)
-        QShortcut(QKeySequence.StandardKey.Cancel, self).activated.connect(self.chat.escape)
-        QShortcut(QKeySequence.StandardKey.Close, self).activated.connect(self.close)
-        self._shelf.rescan()
-        self._refresh()
+        self.menus = Menus(self)
+        self._connect()
+        state.restore(self)
         self.chat.setFocus()
 
+    def toggle_sidebar(self) -> None:
+        self.sidebar.setVisible(self.sidebar.isHidden())
+
+    def toggle_inspector(self) -> None:
+        self.chat.inspector.setVisible(self.chat.inspector.isHidden())
+
+    def show_round(self, round_: Round) -> None:
+        self.pages.open("lab")
+        self.pages.lab.show_round(round_)
+
+    def train(self) -> None:
+        from app.training.dialog import TrainDialog  # late, like the pages
+
+        dialog = TrainDialog(self.session, self.session.model, self)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Esc is no shortcut, so that a field that is being edited gets it first."""
+        if event.key() == Qt.Key.Key_Escape and self.pages.current == "chat":
+            self.chat.escape()
+        else:
+            super().keyPressEvent(event)
+
     def closeEvent(self, event: QCloseEvent) -> None:
+        self.chat.conversation.stop_all()
+        state.remember(self)
         self.session.close()
+        self.chat.history.close()
         super().closeEvent(event)
 
-    def _refresh(self) -> None:
-        self.speculate.setChecked(self.session.store.current.speculate)
-        self.model_picker.setEnabled(not self.chat.conversation.busy)
+    def _connect(self) -> None:
+        pages, toolbar = self.pages, self.toolbar
+        pages.currentChanged.connect(lambda: toolbar.show_page(pages.current))
+        toolbar.drafter_picker.training_asked.connect(self.train)
+        toolbar.model_picker.library_asked.connect(lambda: pages.open("models"))
+        self.chat.welcome.library_asked.connect(lambda: pages.open("models"))
+        self.chat.round_chosen.connect(self.show_round)
+        self.chats.opened.connect(self._show_chat)
 
-    def _rescan_when_idle(self) -> None:
-        if not self.session.progress:  # a download may just have ended
-            self._shelf.rescan()
+    def _show_chat(self) -> None:
+        if self.pages.current != "chat":  # otherwise the list keeps the keyboard
+            self.pages.open("chat")

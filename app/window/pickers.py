@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
+from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMenu
 
 from app.widgets.controls import DropDown, literal
@@ -83,21 +84,26 @@ class Picker(DropDown):
 
 
 class ModelPicker(Picker):
+    library_asked = Signal()
+
     def refresh(self) -> None:
         self.set_title(short_name(self._session.model))
 
     def fill(self) -> None:
         self.choices.clear()
         self._add_models(self.choices, self._session.model, self._session.choose_model)
+        self.choices.addAction("All models…", self.library_asked.emit)
 
 
 class DrafterPicker(Picker):
+    training_asked = Signal()
     _asked_for: str | None = None
 
     def refresh(self) -> None:
         choice = self._session.store.current.speculation
-        model = f" · {short_name(choice.drafter_model)}" if choice.drafter_model else ""
-        self.set_title(f"Drafter: {choice.drafter}{model}")
+        weights = choice.drafter_model if self._in_force() != "none" else None
+        model = f" · {short_name(weights)}" if weights else ""
+        self.set_title(f"Drafter: {self._in_force()}{model}")
 
     def fill(self) -> None:
         choice = self._session.store.current.speculation
@@ -105,18 +111,25 @@ class DrafterPicker(Picker):
             submenu.deleteLater()
         self.choices.clear()
         for name, description in DRAFTERS.items():
-            if name != "none":  # that is the speculation switch
-                choose = partial(self._choose_drafter, name)
-                add_choice(self.choices, f"{name}\t{description}", name == choice.drafter, choose)
+            choose = partial(self._choose_drafter, name)
+            add_choice(self.choices, f"{name}\t{description}", name == self._in_force(), choose)
         self.choices.addSeparator()
         models = self.choices.addMenu("Drafter model")
         add_choice(models, "Automatic", not choice.drafter_model, partial(self._choose_model, None))
         self._add_models(models, choice.drafter_model, self._choose_model)
+        self.choices.addAction("Train a drafter…", self.training_asked.emit)
+
+    def _in_force(self) -> str:
+        settings = self._session.store.current
+        return settings.speculation.drafter if settings.speculate else "none"
 
     def _choose_drafter(self, name: str) -> None:
         """Weights belong to one method, so a new method starts with its own."""
-        self._asked_for = name
-        self._choose(name, None)
+        if name == "none":  # the speculation switch, which keeps the choice
+            self._session.set_speculate(False)
+        else:
+            self._asked_for = name
+            self._choose(name, None)
 
     def _choose_model(self, model: str | None) -> None:
         """A method that was just refused for want of weights gets these."""

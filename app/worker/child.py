@@ -9,6 +9,7 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
+from app.worker.awake import stay_awake
 from app.worker.protocol import AskCosts, Cancel, Command, Done, Event, Failed, Load, Shed
 from engine.request import Request, Speculation
 from engine.train.job import TrainingJob
@@ -38,7 +39,9 @@ class Worker:
         threading.Thread(target=self._listen, daemon=True).start()
         while True:
             self._job, command = self._queue.get()
+            rest = stay_awake()
             outcome = self._attempt(command)
+            rest()
             self._send(outcome)
             if isinstance(command, Load) and isinstance(outcome, Failed):
                 return

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from app.worker.awake import stay_awake
 from app.worker.process import EngineProcess, Listener
 from app.worker.protocol import AskCosts, Command, Done, Event, Failed, Load, Shed
 from engine.request import Request, Speculation
@@ -21,6 +22,7 @@ class Job:
         self._listener = listener
         self._on_end = on_end
         self._ended = False
+        self._rest = stay_awake()
         self._number = process.submit(command, self._hear)
 
     def cancel(self) -> None:
@@ -38,6 +40,7 @@ class Job:
     def _end(self) -> None:
         if not self._ended:
             self._ended = True
+            self._rest()
             self._on_end(self)
 
 

@@ -8,7 +8,7 @@ from PySide6.QtCore import QObject, Signal
 from app.settings import SettingsStore
 from app.worker.job import Job
 from app.worker.process import DIED, EngineProcess, Listener
-from app.worker.protocol import Command, Done, Event, Failed, Load
+from app.worker.protocol import Command, Done, Event, Failed, Load, Shed
 from engine.records import ModelInfo, Notice
 from engine.request import Request, Speculation
 from models.progress import Progress
@@ -77,6 +77,16 @@ class Session(QObject):
     def activity(self) -> str | None:
         return self.errand.activity if self.errand else None
 
+    def shed(self) -> None:
+        """Have the engine free the next thing that it can spare, and say which."""
+        if self.process:
+            self.process.submit(Shed(), self._on_shed)
+
+    def unload(self) -> None:
+        """Free all the model's memory. The next job loads it again."""
+        self.close()
+        self.changed.emit()
+
     def close(self, reason: Failed = CLOSED) -> None:
         process, self.process = self.process, None
         self.info = self.progress = None
@@ -129,6 +139,10 @@ class Session(QObject):
                 if self.store.current.speculation == choice:
                     self.store.update(speculation=self._proven)
                 self.refused.emit(event.message)
+
+    def _on_shed(self, event: Event) -> None:
+        if isinstance(event, Notice):
+            self.noticed.emit(event.text)
 
     def _on_job_end(self, job: Job) -> None:
         self._jobs.remove(job)

@@ -1,0 +1,88 @@
+"""What stands above the composer: progress, why a reply waits, choices, notices and errors."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
+
+from app.chat.conversation import Conversation
+from app.widgets.basics import button, column
+from app.widgets.status import Banner, Offer, ProgressView
+from app.worker.session import Session
+
+__all__ = ["Bulletin"]
+
+GAP = 8
+
+
+class Bulletin(QWidget):
+    room_asked = Signal()
+
+    def __init__(self, session: Session, conversation: Conversation) -> None:
+        super().__init__()
+        self._session, self._conversation = session, conversation
+        self.progress = ProgressView()
+        self.way_out = button("", self._end_errand)
+        self.waiting = Offer("notice", self.way_out)
+        self.read_all = button("Bring back", conversation.read_everything, "quiet")
+        self.left_out = Offer("aside", self.read_all)
+        self.make_room = button("Leave out the oldest messages", self.room_asked.emit)
+        self.start_anew = button("New chat", conversation.open)
+        self.full = Offer("notice", self.make_room, self.start_anew)
+        self.notices, self.errors = Banner("notice"), Banner("error")
+        parts = self.progress, self.left_out, self.waiting, self.notices, self.errors, self.full
+        self.setLayout(column(*parts, gap=GAP, margins=(0, 0, 0, GAP)))
+        self._connect()
+
+    def _connect(self) -> None:
+        session, conversation = self._session, self._conversation
+        conversation.reset.connect(self.errors.clear)
+        conversation.reset.connect(self.full.hide)
+        conversation.changed.connect(self._show_chat)
+        conversation.grew.connect(self.progress.hide)
+        conversation.progressed.connect(self.progress.show_progress)
+        conversation.noticed.connect(self.notices.add)
+        conversation.failed.connect(self._show_error)
+        conversation.overflowed.connect(self.full.say)
+        conversation.began.connect(self.errors.clear)
+        conversation.began.connect(self.full.hide)
+        session.changed.connect(self._show_engine)
+        session.activity_changed.connect(self._show_wait)
+        session.started.connect(self.notices.clear)
+        session.started.connect(self.errors.clear)
+        session.noticed.connect(self.notices.add)
+        session.refused.connect(self._show_error)
+        session.store.unsaved.connect(self._show_error)
+
+    def _show_chat(self) -> None:
+        count = self._conversation.chat.left_out
+        first = (
+            "first message and its reply" if count == 1 else f"first {count} messages and replies"
+        )
+        self.left_out.say(f"The model no longer reads the {first}." if count else None)
+        self.read_all.setEnabled(not self._conversation.busy)
+        self._show_wait()
+        self._show_engine()
+
+    def _show_wait(self) -> None:
+        errand, other = self._session.errand, self._conversation.behind
+        self.way_out.setVisible(bool(errand and errand.way_out))
+        if errand:
+            what = "Your message is" if self._conversation.busy else "A message sent now is"
+            self.way_out.setText(errand.way_out or "")
+            self.waiting.say(f"{errand.activity}. {what} answered afterwards.")
+        else:
+            self.waiting.say(f"Waiting for the reply in “{other.title}”." if other else None)
+
+    def _end_errand(self) -> None:
+        if errand := self._session.errand:
+            errand.cancel()
+
+    def _show_engine(self) -> None:
+        """In an empty chat the welcome shows all this instead."""
+        has_turns = bool(self._conversation.turns)
+        self.progress.show_progress(self._session.progress if has_turns else None)
+        if self._session.failure:
+            self._show_error(self._session.failure)
+
+    def _show_error(self, message: str) -> None:
+        if self._conversation.turns or message != self._session.failure:
+            self.errors.add(message)

@@ -1,0 +1,50 @@
+"""The strip above the pages: the model for all of them, and the chat's drafter."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QFrame
+
+from app.widgets.basics import STRETCH, frame, row
+from app.widgets.controls import Switch
+from app.widgets.icons import IconButton
+from app.window.pickers import DrafterPicker, ModelPicker, Shelf
+from app.worker.session import Session
+
+__all__ = ["Toolbar"]
+
+
+class Toolbar(QFrame):
+    def __init__(
+        self, session: Session, on_sidebar: Callable[[], None], on_inspector: Callable[[], None]
+    ) -> None:
+        super().__init__()
+        self.setObjectName("toolbar")
+        self._session = session
+        self.shelf = Shelf()
+        self.model_picker = ModelPicker("Model", session, self.shelf)
+        self.drafter_picker = DrafterPicker("Drafter", session, self.shelf)
+        self.speculate = Switch("Speculation")
+        inspector = IconButton("inspector", "Show or hide the inspector", on_inspector)
+        self._for_chat = frame(row(self.drafter_picker, 10, self.speculate, STRETCH, inspector))
+        sidebar = IconButton("sidebar", "Show or hide the sidebar", on_sidebar)
+        layout = row(sidebar, self.model_picker, margins=(12, 11, 14, 11))
+        layout.addWidget(self._for_chat, 1)
+        layout.addStretch()
+        self.setLayout(layout)
+        self.speculate.clicked.connect(session.set_speculate)
+        session.changed.connect(self._rescan_when_idle)
+        session.activity_changed.connect(self._refresh)
+        session.store.changed.connect(self._refresh)
+        self._refresh()
+
+    def show_page(self, name: str) -> None:
+        self._for_chat.setVisible(name == "chat")
+        self.shelf.rescan()
+
+    def _refresh(self) -> None:
+        self.speculate.setChecked(self._session.store.current.speculate)
+        self.model_picker.setEnabled(not self._session.busy)  # a swap would break the job off
+
+    def _rescan_when_idle(self) -> None:
+        if not self._session.progress:  # a download may just have ended
+            self.shelf.rescan()

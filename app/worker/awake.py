@@ -1,0 +1,23 @@
+"""Keeps App Nap from slowing a process while it works with its window out of sight."""
+
+import sys
+import threading
+from collections.abc import Callable
+
+__all__ = ["stay_awake"]
+
+
+def stay_awake() -> Callable[[], None]:
+    """Returns what ends it."""
+    over = threading.Event()
+    if sys.platform == "darwin":
+        import appnope
+
+        def hold() -> None:
+            with appnope.nope_scope(reason="Running a model"):
+                over.wait()
+
+        # appnope does not retain the activity, so on Qt's thread the next drain of the
+        # autorelease pool could free it. A thread's own pool lasts as long as the thread.
+        threading.Thread(target=hold, daemon=True).start()
+    return over.set
