@@ -5,7 +5,7 @@ from pathlib import PurePath
 from PySide6.QtCore import QLocale, Qt
 from PySide6.QtWidgets import QFrame, QProgressBar, QPushButton, QWidget
 
-from app.widgets.basics import button, column, label, row
+from app.widgets.basics import STRETCH, button, column, label, row
 from models.progress import Progress
 
 STEPS = 1000  # a bar's range is a C int, which a download's bytes overflow
