@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn, Protocol
 
-from app.cli import chat, generate, models, train, window
+from app.cli import bench, chat, compare, generate, models, train, window
 from app.cli.terminal import BROKEN_PIPE, INTERRUPTED, MISTAKE, report_error
 from models.errors import HunchError
 
@@ -24,7 +24,9 @@ class Command(Protocol):
 COMMANDS: dict[str, Command] = {
     "chat": chat,
     "generate": generate,
+    "compare": compare,
     "models": models,
+    "bench": bench,
     "train": train,
 }
 

@@ -1,43 +1,98 @@
-"""Times the engine's own arms."""
+"""Times the engine's own arms. This is the one place that looks behind its front door."""
 
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 import mlx.core as mx
 
-from engine.bench.plan import BenchPlan, Turn
-from engine.bench.results import RunResult
+from engine.bench.meter import held_bytes, meter
+from engine.bench.plan import Arm, BenchPlan, Turn
+from engine.bench.results import Draft, RunResult
+from engine.comparison import NARROWEST_TIE, WIDEST_TIE
+from engine.drafters.table import NEURAL
 from engine.engine import Engine
-from engine.records import Round
+from engine.records import ANCHOR, Notice, Round
+from engine.request import Speculation
 from engine.summary import summarise
+
+__all__ = ["OurArms", "precision"]
 
 
 class OurArms:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
+        self._weights: dict[Speculation, int] = {}
+        self.target, self.template = engine._target, engine._template
+        self.notices: list[Notice] = []
+
+    def load(self, arms: Sequence[Arm]) -> None:
+        """Weigh each drafter alone with the target, then load them all."""
+        choices = list(dict.fromkeys(_weights_of(arm) for arm in arms))
+        for choice in choices:
+            self._empty()
+            self.notices += self._engine.prepare(choice)
+            self._weights[choice] = held_bytes()
+        for choice in choices:
+            self.notices += self._engine.prepare(choice)
 
     def answer(
         self, plan: BenchPlan, turn: Turn, cancelled: Callable[[], bool]
     ) -> RunResult | None:
         prompt = plan.prompts[turn.prompt]
         events = self._engine.generate(plan.request(prompt, turn.arm), cancelled)
-        mx.reset_peak_memory()
-        marked = [(event, time.thread_time()) for event in events if isinstance(event, Round)]
-        if cancelled():
+        run = meter(events, lambda event: isinstance(event, Round) and bool(event.tokens))
+        self.notices += [event for event in run.events if isinstance(event, Notice)]
+        rounds = [event for event in run.events if isinstance(event, Round)]
+        if not rounds or rounds[-1].finish_reason == "cancelled":
             return None
-        summary = summarise([round_ for round_, _ in marked])
+        summary = summarise(rounds)
+        drafts = tuple(_draft(round_) for round_ in rounds[1:] if round_.tokens)
+        sources = (guess.source for round_ in rounds for guess in round_.guesses)
         return RunResult(
             turn.arm.name,
             prompt.task,
             turn.prompt,
             turn.repeat,
             summary.prompt_tokens,
-            summary.text,
+            summary.reasoning + summary.text,
             summary.token_ids,
-            summary.rounds,
-            len(summary.token_ids) - 1,
-            summary.first_token_seconds,
-            summary.decode_seconds,
-            marked[-1][1] - marked[0][1],
-            mx.get_peak_memory(),
+            len(drafts),
+            len(summary.token_ids) - len(rounds[0].tokens),
+            *run.timing,
+            peak_bytes=self._weights[_weights_of(turn.arm)] + run.working_bytes,
+            drafts=drafts,
+            network=next((source for source in sources if source in NEURAL), None),
+            close_calls=tuple(self._close_calls(plan, rounds)),
+            comparable=plan.greedy or plan.acceptance == "coupled",
         )
+
+    def _empty(self) -> None:
+        """Let go of a chat's cache and all drafters, without making `auto` frugal for good."""
+        frugal = self._engine._stable.frugal
+        while self._engine.shed():
+            pass
+        self._engine._stable.frugal = frugal
+
+    def _close_calls(self, plan: BenchPlan, rounds: list[Round]) -> Iterator[int]:
+        is_fine = precision(self._engine) == "float32" and not self.target.kv_bits
+        limit = NARROWEST_TIE if is_fine else WIDEST_TIE
+        scale = 1 if plan.greedy else plan.sampling.temperature or 1  # from scores to logits
+        tokens = (token for round_ in rounds for token in round_.tokens)
+        return (at for at, token in enumerate(tokens) if scale * token.gap <= limit)
+
+
+def precision(engine: Engine) -> str:
+    """The type that the target computes in, such as "bfloat16"."""
+    return str(engine._target.network(mx.array([[0]])).dtype).rpartition(".")[2]
+
+
+def _weights_of(arm: Arm) -> Speculation:
+    return Speculation(arm.drafter, arm.drafter_model)
+
+
+def _draft(round_: Round) -> Draft:
+    depths, levels = {ANCHOR: 0}, 0
+    for index, guess in enumerate(round_.guesses):
+        depths[index] = depths[guess.parent] + 1
+        if guess.source in NEURAL:
+            levels = max(levels, depths[index])
+    return Draft(tuple(guess.parent for guess in round_.guesses), round_.path, levels)

@@ -1,14 +1,24 @@
 """What a benchmark runs: plain data, checked when it is made."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import PurePath
 from typing import NamedTuple, Self
 
 from engine.bench.prompts import BenchPrompt, bundled_prompts, select_prompts
-from engine.request import Acceptance, Message, Request, Sampling, Speculation, check_range
+from engine.comparison import GREEDY
+from engine.request import (
+    Acceptance,
+    Attachment,
+    Message,
+    Request,
+    Sampling,
+    Speculation,
+    check_range,
+)
 from models.errors import HunchError
 
-__all__ = ["OUR_PLAIN", "PEER_PLAIN", "Arm", "BenchPlan", "Turn"]
+__all__ = ["OUR_PLAIN", "PEER_PLAIN", "Arm", "BenchPlan", "Turn", "sweep"]
 
 # The names of the two arms that speedups are measured over.
 OUR_PLAIN = "none"
@@ -28,8 +38,8 @@ class Arm:
 
     def __post_init__(self) -> None:
         Speculation(self.drafter, self.drafter_model, self.budget)  # checks them
-        if self.drafter == "none" and self.budget is not None:
-            raise HunchError("Plain decoding makes no guesses; leave its budget out.")
+        if self.drafter == "none" and (self.budget or self.drafter_model):
+            raise HunchError("Plain decoding makes no guesses; give it no budget and no drafter.")
         if self.peer and self.drafter not in ("none", "draft"):
             raise HunchError(f"mlx-lm has no {self.drafter} drafter; choose plain or draft.")
 
@@ -46,9 +56,20 @@ class Arm:
     @property
     def name(self) -> str:
         ours = self.drafter if self.budget is None else f"{self.drafter}:{self.budget}"
+        if self.drafter_model:
+            ours += f"@{PurePath(self.drafter_model).name}"
         if not self.peer:
             return ours
         return PEER_PLAIN if self.drafter == "none" else f"{PEER_PLAIN} {ours}"
+
+
+def sweep(arms: Iterable[Arm], budgets: Sequence[int]) -> tuple[Arm, ...]:
+    """After each arm that guesses and has no budget of its own, the same at each of `budgets`."""
+    swept = []
+    for arm in arms:
+        is_open = arm.drafter != "none" and arm.budget is None
+        swept += [arm, *(replace(arm, budget=budget) for budget in budgets if is_open)]
+    return tuple(dict.fromkeys(swept))
 
 
 class Turn(NamedTuple):
@@ -72,6 +93,7 @@ class BenchPlan:
     sampling: Sampling = field(default_factory=lambda: Sampling(temperature=0, seed=0))
     acceptance: Acceptance = "coupled"
     system: str | None = None
+    attachments: tuple[Attachment, ...] = ()  # to every prompt
 
     def __post_init__(self) -> None:
         if not self.prompts or not self.arms:
@@ -87,12 +109,21 @@ class BenchPlan:
     def request(self, prompt: BenchPrompt, arm: Arm) -> Request:
         opening = () if self.system is None else (Message("system", self.system),)
         return Request(
-            (*opening, Message("user", prompt.text)),
+            (*opening, Message("user", prompt.text, self.attachments)),
             self.sampling,
             Speculation(arm.drafter, arm.drafter_model, arm.budget, self.acceptance),
-            self.max_tokens,
+            prompt.max_tokens or self.max_tokens,
             isolated=True,
         )
+
+    def settled(self, defaults: Sampling) -> Self:
+        """With every sampling value spelt out, so that all arms share them and one seed."""
+        given = {name: value for name, value in asdict(self.sampling).items() if value is not None}
+        return replace(self, sampling=replace(defaults, **{"seed": 0, **given}))
+
+    @property
+    def greedy(self) -> bool:
+        return (self.sampling.temperature or 0) < GREEDY
 
     @property
     def runs(self) -> int:

@@ -25,6 +25,7 @@ class BenchPrompt:
     task: str
     text: str
     origin: str = ""  # where a person can find it, such as "line 3 of dev.jsonl"
+    max_tokens: int | None = None  # in place of the plan's
 
 
 def read_prompts(path: Path | str) -> tuple[BenchPrompt, ...]:

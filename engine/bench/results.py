@@ -1,16 +1,25 @@
 """What a benchmark reports as it runs, and its figures by task and arm."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
 from statistics import geometric_mean, median
-from typing import Literal, TypeVar
+from typing import Literal, NamedTuple, TypeVar
 
 from engine.bench.plan import OUR_PLAIN, PEER_PLAIN
-from engine.records import Notice
+from engine.records import ANCHOR, Notice
 
-__all__ = ["BenchEvent", "BenchProgress", "Match", "Row", "RunResult", "by_task", "overall"]
+__all__ = [
+    "BenchEvent",
+    "BenchProgress",
+    "Draft",
+    "Match",
+    "Row",
+    "RunResult",
+    "by_task",
+    "overall",
+]
 
 # How a text compares with plain decoding's, from best to worst.
 Match = Literal["identical", "tie", "different"]
@@ -30,6 +39,14 @@ class BenchProgress:
     task: str | None  # None while the arm warms up
 
 
+class Draft(NamedTuple):
+    """One round without its tokens."""
+
+    parents: tuple[int, ...]  # of each guess: an earlier one, or ANCHOR
+    path: tuple[int, ...]  # the guesses that were kept
+    levels: int = 0  # the depth of the deepest guess that a network made
+
+
 @dataclass(frozen=True, slots=True)
 class RunResult:
     """One arm's reply to one prompt."""
@@ -47,16 +64,16 @@ class RunResult:
     decode_seconds: float  # from the first token to the last
     host_seconds: float  # the part of them in which the Python thread was busy
     peak_bytes: int  # this arm's own weights and working memory
-    offered: tuple[int, ...] = ()  # by depth: the rounds that reached a guess there
-    kept: tuple[int, ...] = ()  # and those that kept one
-    gaps: tuple[float, ...] = ()  # for each token, between the two best scores
+    drafts: tuple[Draft, ...] = ()  # one for each of the passes
+    network: str | None = None  # the drafter with weights that guessed, if any did
+    close_calls: tuple[int, ...] = ()  # the tokens whose choice rounding could have flipped
     comparable: bool = True  # whether it must equal plain decoding's; not with other random draws
     allowed_seconds: float | None = None  # in a replay: what its passes and drafts cost alone
 
     @property
     def tokens_per_second(self) -> float | None:
-        """None for a reply of one token or none, which has no speed."""
-        return (len(self.token_ids) - 1) / self.decode_seconds if self.decode_seconds else None
+        """None for a reply that its first pass ended, which has no speed."""
+        return _ratio(len(self.token_ids) - 1, self.decode_seconds) if self.passes else None
 
 
 BenchEvent = BenchProgress | RunResult | Notice
@@ -106,6 +123,7 @@ def _task_row(runs: list[RunResult], everyone: dict[tuple[str, int, int], RunRes
         ]
 
     ours, theirs = pairs(OUR_PLAIN), pairs(PEER_PLAIN)
+    reference = ours if ours and runs[0].arm != OUR_PLAIN else theirs
     passes = sum(run.passes for run in runs)
     return Row(
         task=runs[0].task,
@@ -122,7 +140,7 @@ def _task_row(runs: list[RunResult], everyone: dict[tuple[str, int, int], RunRes
         ),
         host_seconds_per_pass=_ratio(sum(run.host_seconds for run in runs), passes),
         peak_bytes=max(run.peak_bytes for run in runs),
-        match=_worst(_match(run, plain) for run, plain in (*ours, *theirs)),
+        match=_worst(_match(run, plain) for run, plain in reference),
         share_of_allowed=_median(_ratio(run.allowed_seconds, run.decode_seconds) for run in runs),
     )
 
@@ -151,15 +169,25 @@ def _speedup(pairs: list[tuple[RunResult, RunResult]]) -> float | None:
 
 
 def _acceptance(runs: list[RunResult]) -> tuple[float, ...]:
-    offered = map(sum, zip_longest(*(run.offered for run in runs), fillvalue=0))
-    kept = map(sum, zip_longest(*(run.kept for run in runs), fillvalue=0))
-    return tuple(hits / tries for hits, tries in zip_longest(kept, offered, fillvalue=0))
+    """For each depth, how often a guess was kept there when one was on offer."""
+    offered: Counter[int] = Counter()
+    kept: Counter[int] = Counter()
+    for draft in (draft for run in runs for draft in run.drafts):
+        reached = enumerate((ANCHOR, *draft.path))
+        offered.update(depth for depth, node in reached if node in draft.parents)
+        kept.update(range(len(draft.path)))
+    return tuple(kept[depth] / offered[depth] for depth in range(len(offered)))
 
 
 def _match(run: RunResult, plain: RunResult) -> Match | None:
+    """Only the first difference counts: after it, the two continue different texts."""
     if run is plain or not (run.comparable and plain.comparable):
         return None
-    return "identical" if run.token_ids == plain.token_ids else "different"
+    pairs = enumerate(zip_longest(run.token_ids, plain.token_ids))
+    parting = next((at for at, (ours, theirs) in pairs if ours != theirs), None)
+    if parting is None:
+        return "identical"
+    return "tie" if parting in run.close_calls + plain.close_calls else "different"
 
 
 def _worst(matches: Iterable[Match | None]) -> Match | None:

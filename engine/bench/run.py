@@ -1,24 +1,62 @@
 """Runs a plan: every arm is warmed, and then they take turns."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 from engine.bench.ours import OurArms
-from engine.bench.plan import BenchPlan
-from engine.bench.results import BenchEvent, BenchProgress
+from engine.bench.peer import PeerArms
+from engine.bench.plan import BenchPlan, Turn
+from engine.bench.prompts import BenchPrompt
+from engine.bench.results import BenchEvent, BenchProgress, RunResult
+from engine.comparison import WARM_UP
 from engine.engine import Engine
+from engine.records import Notice
+from engine.text.prompt import Template
+from models.errors import HunchError
 
 __all__ = ["run_bench"]
+
+WARM_UP_TOKENS = 8
 
 
 def run_bench(
     engine: Engine, plan: BenchPlan, cancelled: Callable[[], bool] = lambda: False
 ) -> Iterator[BenchEvent]:
     """A reply that was cancelled gives no result, and ends the run."""
+    plan = plan.settled(engine.info.sampling)
     ours = OurArms(engine)
-    for done, turn in enumerate(plan.turns()):
-        prompt = plan.prompts[turn.prompt]
-        yield BenchProgress(done, plan.runs, turn.arm.name, prompt.task)
-        result = ours.answer(plan, turn, cancelled)
+    peers = PeerArms(ours.target, ours.template, engine.info.context_length)
+    _check_prompts(plan, ours.template)
+    ours.load([arm for arm in plan.arms if not arm.peer])
+    peers.load([arm for arm in plan.arms if arm.peer])
+    told: set[Notice] = set()
+    for progress, part, turn in _schedule(plan):
+        if cancelled():
+            return
+        yield progress
+        result: RunResult | None = (peers if turn.arm.peer else ours).answer(part, turn, cancelled)
+        yield from (notice for notice in dict.fromkeys(ours.notices) if notice not in told)
+        told.update(ours.notices)
         if result is None:
             return
-        yield result
+        if part is plan:
+            yield result
+
+
+def _schedule(plan: BenchPlan) -> Iterator[tuple[BenchProgress, BenchPlan, Turn]]:
+    prompt = BenchPrompt("warm-up", WARM_UP.messages[0].content, max_tokens=WARM_UP_TOKENS)
+    warm_up = replace(plan, prompts=(prompt,), repeats=1, system=None, attachments=())
+    for turn in warm_up.turns():
+        yield BenchProgress(0, plan.runs, turn.arm.name, None), warm_up, turn
+    for done, turn in enumerate(plan.turns()):
+        task = plan.prompts[turn.prompt].task
+        yield BenchProgress(done, plan.runs, turn.arm.name, task), plan, turn
+
+
+def _check_prompts(plan: BenchPlan, template: Template) -> None:
+    """Refuse one that is too long now, not an hour in."""
+    for number, prompt in enumerate(plan.prompts, start=1):
+        try:
+            template.prompt(plan.request(prompt, plan.arms[0]))
+        except HunchError as error:
+            raise HunchError(f"In {prompt.origin or f'prompt {number}'}: {error}") from error

@@ -1,0 +1,166 @@
+"""`hunch bench`: drafters and mlx-lm take turns on a set of prompts."""
+
+import json
+import os
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from app.cli.bench_options import add_arguments, read_plan, read_replay_plan
+from app.cli.options import read_options
+from app.cli.progress import ProgressLine
+from app.cli.runner import catching_ctrl_c, open_engine
+from app.cli.terminal import INTERRUPTED, Terminal
+from engine.bench.plot import plot
+from engine.bench.replay.recording import Recording
+from engine.bench.report import Report
+from engine.bench.results import BenchEvent, BenchProgress, RunResult
+from engine.records import Notice
+from models.defaults import default_model
+from models.errors import HunchError
+from models.home import write_atomically
+from models.progress import Progress
+
+__all__ = ["SUMMARY", "add_arguments", "run"]
+
+SUMMARY = "Time drafters against plain decoding and mlx-lm. Ctrl-C keeps what has finished."
+
+SECONDS_BETWEEN_SAVES = 60
+
+Start = Callable[[Callable[[], bool]], Iterator[BenchEvent]]
+
+
+class _LoadingLine(ProgressLine):
+    """No bar for a prefill: drawing it would take time from the arm that is being timed."""
+
+    def __call__(self, progress: Progress) -> None:
+        if progress.phase != "prefill":
+            super().__call__(progress)
+
+
+def run(arguments: Namespace) -> int:
+    if arguments.stop:
+        raise HunchError("mlx-lm has no stop texts, so no arm uses them; leave --stop out.")
+    _check_destinations(arguments)
+    aside = Terminal(stderr=True)
+    progress = _LoadingLine(aside)
+    with ExitStack() as stack:
+        stack.callback(progress.clear)
+        report, start = _open(arguments, progress, aside, stack)
+        try:
+            with catching_ctrl_c() as cancelled:
+                _follow(start(cancelled), report, arguments, progress, aside)
+        finally:
+            progress.clear()
+            if report.runs:
+                _finish(report, arguments)
+    return 0 if report.complete else INTERRUPTED
+
+
+def _open(
+    arguments: Namespace, progress: _LoadingLine, aside: Terminal, stack: ExitStack
+) -> tuple[Report, Start]:
+    """The imports are late, so that a mistake in the options need not wait for MLX's."""
+    options = read_options(arguments)
+    recording = Recording.read(arguments.replay) if arguments.replay else None
+    plan = read_replay_plan(arguments, recording) if recording else read_plan(arguments, options)
+    if recording:
+        from engine.bench.replay.run import replay_engine
+
+        model = f"shape {arguments.shape}"
+        replayer = replay_engine(recording, arguments.shape, options.kv_bits, progress)
+        engine = stack.enter_context(replayer)
+        start: Start = partial(engine.replay, plan)
+    else:
+        model = default_model() if options.model is None else options.model
+        engine = open_engine(model, options.kv_bits, progress)
+        from engine.bench.run import run_bench
+
+        start = partial(run_bench, engine, plan)
+    from engine.bench.machine import describe_machine
+    from engine.bench.ours import precision
+
+    for notice in engine.info.notices:
+        _tell(notice, aside)
+    setting = describe_machine() | {
+        "started": datetime.now(UTC).isoformat(timespec="seconds"),
+        "precision": precision(engine),
+        "kv_bits": options.kv_bits,
+    }
+    replay_of = recording.model if recording else None
+    return Report(model, plan.settled(engine.info.sampling), setting, replay_of), start
+
+
+def _follow(
+    events: Iterator[BenchEvent],
+    report: Report,
+    arguments: Namespace,
+    progress: _LoadingLine,
+    aside: Terminal,
+) -> None:
+    saved = time.monotonic()
+    for event in events:
+        progress.clear()
+        if isinstance(event, Notice):
+            _tell(event, aside)
+        elif isinstance(event, BenchProgress):
+            if event.task is None:
+                aside.write_line(f"Warming up {event.arm}", "dim")
+        else:
+            report.runs.append(event)
+            aside.write_line(f"{len(report.runs)}/{report.plan.runs} {_figures(event)}", "dim")
+            if time.monotonic() - saved > SECONDS_BETWEEN_SAVES:
+                _save(report, arguments)
+                saved = time.monotonic()
+
+
+def _figures(run: RunResult) -> str:
+    speed = f"{run.tokens_per_second:.1f} a second" if run.tokens_per_second else "too few to time"
+    return f"{run.task}, {run.arm}: {len(run.token_ids)} tokens, {speed}"
+
+
+def _tell(notice: Notice, aside: Terminal) -> None:
+    aside.write_line(f"Note: {notice.text}", "yellow")
+
+
+def _finish(report: Report, arguments: Namespace) -> None:
+    """Neither a full disk nor a closed pipe may cost the other its copy."""
+    try:
+        _save(report, arguments)
+    finally:
+        Terminal().write_line(json.dumps(report.document()) if arguments.json else report.table())
+
+
+def _save(report: Report, arguments: Namespace) -> None:
+    contents: list[tuple[Path | None, Callable[[], str]]] = [
+        (arguments.output, lambda: json.dumps(report.document())),
+        (arguments.record, lambda: Recording.of(report.model, report.plan, report.runs).dumps()),
+        (arguments.plot, lambda: plot(report)),
+    ]
+    for path, content in contents:
+        try:
+            if path:
+                write_atomically(path.resolve(), content().encode())
+        except OSError as error:
+            raise HunchError(f"Cannot write {path}: {error.strerror}; choose another.") from error
+
+
+def _check_destinations(arguments: Namespace) -> None:
+    """Now, rather than after an hour of timing."""
+    if arguments.plot and arguments.plot.suffix.lower() != ".svg":
+        raise HunchError(f"The plot is SVG; name it {arguments.plot.stem or 'bench'}.svg.")
+    inputs = arguments.prompts, arguments.replay, arguments.shape, *(arguments.attach or ())
+    taken = {Path(path).resolve() for path in inputs if path}
+    for named in filter(None, (arguments.output, arguments.record, arguments.plot)):
+        path = named.resolve()
+        if path in taken:
+            raise HunchError(f"{named} is named twice, and would be overwritten; choose another.")
+        taken.add(path)
+        if (path.exists() and not path.is_file()) or not path.parent.is_dir():
+            raise HunchError(f"Cannot write {named}; name a file in a folder that exists.")
+        if not os.access(path.parent, os.W_OK):
+            raise HunchError(f"Cannot write {named}; choose a folder that you may write to.")

@@ -1,0 +1,199 @@
+"""Times mlx-lm's own `stream_generate`, on networks of its own that Hunch never hooked."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, NamedTuple
+
+import mlx.core as mx
+from mlx import nn
+from mlx.utils import tree_flatten
+from mlx_lm.generate import generation_stream, stream_generate
+from mlx_lm.models.cache import can_trim_prompt_cache, make_prompt_cache
+from mlx_lm.sample_utils import make_logits_processors, make_sampler
+from mlx_lm.utils import load_model
+
+from engine import blas
+from engine.bench.meter import held_bytes, meter
+from engine.bench.plan import Arm, BenchPlan, Turn
+from engine.bench.results import Draft, RunResult
+from engine.cpu.fit import machine_memory, widen
+from engine.cpu.lanes import cores, on_cpu
+from engine.request import Sampling
+from engine.target.load import _flat_rope, _unloadable, load_tokenizer
+from engine.target.model import Model
+from engine.target.probe import MISMATCH
+from engine.text.prompt import Template
+from engine.tree import chain_parents
+from models.checkpoint import Checkpoint
+from models.defaults import default_drafter
+from models.errors import HunchError
+from models.locate import locate
+
+__all__ = ["PeerArms"]
+
+CHAIN = 3  # guesses a round, as on mlx-lm's command line
+MEMORY_SHARE = 0.8  # of the machine's, that both copies of the model may take
+
+
+class _Loaded(NamedTuple):
+    network: nn.Module
+    weights: int  # bytes
+
+
+class _Token(NamedTuple):
+    """All that is kept of a response, whose log-probabilities would count as the peer's memory."""
+
+    id: int
+    text: str
+    from_draft: bool
+    is_end: bool
+
+
+class PeerArms:
+    def __init__(self, target: Model, template: Template, context_length: int) -> None:
+        self._target, self._template, self._context_length = target, template, context_length
+        self._drafts: dict[str | None, _Loaded] = {}
+
+    def load(self, arms: Sequence[Arm]) -> None:
+        if not arms:
+            return
+        self._check_room()
+        self._tokenizer = load_tokenizer(self._target.checkpoint)
+        self._main = _load(self._target.checkpoint)
+        for source in {arm.drafter_model for arm in arms if arm.drafter == "draft"}:
+            self._drafts[source] = self._load_draft(source)
+
+    def answer(
+        self, plan: BenchPlan, turn: Turn, cancelled: Callable[[], bool]
+    ) -> RunResult | None:
+        prompt, arm = plan.prompts[turn.prompt], turn.arm
+        draft = self._drafts[arm.drafter_model] if arm.drafter == "draft" else None
+        mx.random.seed(plan.sampling.seed or 0)
+        read = len(self._template.prompt(plan.request(prompt, arm)).tokens)
+        with _all_blas_threads():
+            run = meter(self._stream(plan, turn, draft, cancelled), lambda token: not token.is_end)
+        if cancelled():
+            return None
+        tokens = [token for token in run.events if not token.is_end]
+        passes = _passes(tokens)[1:]  # the first ends the prefill
+        chain = (arm.budget or CHAIN) if draft else 0
+        return RunResult(
+            arm.name,
+            prompt.task,
+            turn.prompt,
+            turn.repeat,
+            read,
+            "".join(token.text for token in run.events),
+            tuple(token.id for token in tokens),
+            len(passes),
+            sum(map(len, passes)),
+            *run.timing,
+            peak_bytes=self._main.weights + (draft.weights if draft else 0) + run.working_bytes,
+            drafts=tuple(_draft(chain, gained) for gained in passes),
+            network="draft" if draft else None,
+            comparable=plan.greedy,
+        )
+
+    def _stream(
+        self, plan: BenchPlan, turn: Turn, draft: _Loaded | None, cancelled: Callable[[], bool]
+    ) -> Iterator[_Token]:
+        """The chat template is inside the first token's time, as it is for the engine."""
+        request = plan.request(plan.prompts[turn.prompt], turn.arm)
+        tokens = self._template.prompt(request).tokens
+        responses = stream_generate(
+            self._main.network,
+            self._tokenizer,
+            tokens,
+            max_tokens=min(
+                request.max_tokens or plan.max_tokens, self._context_length - len(tokens)
+            ),
+            draft_model=draft.network if draft else None,
+            num_draft_tokens=turn.arm.budget or CHAIN,
+            kv_bits=self._target.kv_bits,
+            quantized_kv_start=0,
+            **_sampling(plan.sampling, plan.greedy),
+        )
+        with closing(responses):
+            for each in responses:
+                yield _Token(each.token, each.text, each.from_draft, each.finish_reason == "stop")
+                if cancelled():
+                    break
+        mx.synchronize(generation_stream)  # it has a step in flight, on a stream of its own
+
+    def _load_draft(self, source: str | None) -> _Loaded:
+        name, mend = self._target.checkpoint.name, "time its plain decoding alone"
+        if not can_trim_prompt_cache(make_prompt_cache(self._main.network)):
+            raise HunchError(f"mlx-lm cannot speculate with {name}; {mend}.")
+        source = source or default_drafter(name, "draft")
+        if source is None:
+            raise HunchError(f"No draft model is known for {name}; name one, like draft@REPO.")
+        checkpoint = locate(source)
+        if load_tokenizer(checkpoint).vocab_size != self._tokenizer.vocab_size:
+            raise HunchError(f"mlx-lm needs a draft model with the vocabulary of {name}; {mend}.")
+        return _load(checkpoint)
+
+    def _check_room(self) -> None:
+        weights = dict(tree_flatten(self._target.network.parameters())).values()
+        needed = held_bytes() + sum(weight.nbytes for weight in weights)
+        if needed > MEMORY_SHARE * mx.device_info().get("total_memory", machine_memory()):
+            raise HunchError(
+                f"mlx-lm needs its own copy of the model, {needed / 1e9:.0f} GB with Hunch's; "
+                "leave the peers out or choose a smaller model."
+            )
+
+
+def _load(checkpoint: Checkpoint) -> _Loaded:
+    before = held_bytes()
+    try:
+        network, _ = load_model(checkpoint.folder, lazy=True, model_config=_flat_rope(checkpoint))
+    except (*MISMATCH, KeyError, OSError) as error:
+        raise _unloadable(checkpoint, "model", error) from error
+    widen(network)  # the same type as the engine's copy
+    return _Loaded(network, held_bytes() - before)
+
+
+@contextmanager
+def _all_blas_threads() -> Iterator[None]:
+    """The engine gives the cores to its own lanes; mlx-lm can use them only through BLAS."""
+    if not on_cpu():
+        yield
+        return
+    blas.use_threads(cores())
+    try:
+        yield
+    finally:
+        blas.use_threads(1)
+
+
+def _sampling(asked: Sampling, greedy: bool) -> dict[str, Any]:
+    return {
+        "sampler": make_sampler(
+            temp=0 if greedy else asked.temperature or 0,
+            top_p=asked.top_p or 0,
+            min_p=asked.min_p or 0,
+            top_k=asked.top_k or 0,
+        ),
+        "logits_processors": make_logits_processors(
+            # mlx-lm would spend time on a factor of 1.
+            repetition_penalty=None if asked.repetition_penalty == 1 else asked.repetition_penalty,
+            presence_penalty=asked.presence_penalty,
+            frequency_penalty=asked.frequency_penalty,
+        ),
+    }
+
+
+def _passes(tokens: list[_Token]) -> list[list[_Token]]:
+    """Each pass gives the guesses that it kept, and then one token of the target's."""
+    passes: list[list[_Token]] = []
+    for token in tokens:
+        if not passes or not passes[-1][-1].from_draft:
+            passes.append([])
+        passes[-1].append(token)
+    return passes
+
+
+def _draft(chain: int, gained: list[_Token]) -> Draft:
+    kept = sum(token.from_draft for token in gained)
+    # Where the reply ends on a kept guess, no deeper one was refused.
+    length = kept if gained[-1].from_draft else chain
+    return Draft(chain_parents(length), tuple(range(kept)), length)

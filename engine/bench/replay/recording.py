@@ -1,0 +1,135 @@
+"""What each round drafted and kept, without any text. Plain data, importable without MLX."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, Self
+
+from engine.bench.plan import OUR_PLAIN, Arm, BenchPlan
+from engine.bench.prompts import BenchPrompt
+from engine.bench.results import Draft, RunResult
+from engine.records import ANCHOR
+from engine.request import MAX_BUDGET
+from models.errors import HunchError
+from models.text_files import read_text_file
+
+__all__ = ["Recording", "Take", "word"]
+
+FORMAT, VERSION = "hunch-recording", 1
+FIRST_WORD, WORDS = 16, 200  # the token ids that stand-in prompts are made of
+MAX_PROMPT_TOKENS = 1_000_000
+
+
+def word(token: int) -> str:
+    """How the stand-in's tokenizer spells a token."""
+    return f"w{token}"
+
+
+@dataclass(frozen=True, slots=True)
+class Take:
+    """One arm's reply to one prompt."""
+
+    drafter: str
+    budget: int | None
+    network: str | None
+    task: str
+    prompt: int
+    prompt_tokens: int
+    tokens: int
+    drafts: tuple[Draft, ...]
+
+    @property
+    def arm(self) -> Arm:
+        return Arm(self.drafter, self.budget)
+
+    def stand_in(self) -> str:
+        """A prompt as long as the real one. Its first words spell its number."""
+        digits = [self.prompt // WORDS**place % WORDS for place in range(3)]
+        filler = (at % WORDS for at in range(self.prompt_tokens))
+        return " ".join(word(FIRST_WORD + n) for n in [*digits, *filler][: self.prompt_tokens])
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    model: str
+    takes: tuple[Take, ...]
+
+    @classmethod
+    def of(cls, model: str, plan: BenchPlan, runs: Sequence[RunResult]) -> Self:
+        """The first repeat of each of our arms that guesses."""
+        arms = {arm.name: arm for arm in plan.arms if not arm.peer and arm.name != OUR_PLAIN}
+        chosen = (run for run in runs if run.arm in arms and run.repeat == 0 and run.drafts)
+        return cls(model, tuple(_take_of(run, arms[run.arm]) for run in chosen))
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        mend = "make one with hunch bench --record"
+        try:
+            stored = json.loads(read_text_file(path))
+            if (stored["format"], stored["version"]) != (FORMAT, VERSION):
+                raise HunchError(f"{path} is not a version {VERSION} recording; {mend}.")
+            takes = tuple(_parse_take(**take) for take in stored["takes"])
+            recording = cls(str(stored["model"]), takes)
+        except (ValueError, KeyError, TypeError, IndexError, RecursionError) as error:
+            raise HunchError(f"{path} is damaged, or not a recording; {mend}.") from error
+        if not recording.whole_prompts():
+            raise HunchError(f"{path} has no prompt that every arm finished; {mend}.")
+        return recording
+
+    def dumps(self) -> str:
+        stored = {"format": FORMAT, "version": VERSION, **asdict(self)}
+        return json.dumps(stored, separators=(",", ":"))
+
+    @property
+    def arms(self) -> tuple[Arm, ...]:
+        return tuple(dict.fromkeys(take.arm for take in self.takes))
+
+    def whole_prompts(self) -> tuple[BenchPrompt, ...]:
+        """Stand-ins for the prompts that every arm answered, to the shortest answer's length."""
+        by_prompt: dict[int, list[Take]] = {}
+        for take in self.takes:
+            by_prompt.setdefault(take.prompt, []).append(take)
+        arms = set(self.arms)
+        return tuple(
+            BenchPrompt(
+                takes[0].task,
+                takes[0].stand_in(),
+                f"recorded prompt {number + 1}",
+                min(take.tokens for take in takes),
+            )
+            for number, takes in by_prompt.items()
+            if {take.arm for take in takes} == arms
+        )
+
+
+def _take_of(run: RunResult, arm: Arm) -> Take:
+    sizes = run.prompt, run.prompt_tokens, len(run.token_ids)
+    return Take(arm.drafter, arm.budget, run.network, run.task, *sizes, run.drafts)
+
+
+def _parse_take(drafts: list[Any], **fields: Any) -> Take:
+    take = Take(**fields, drafts=tuple(Draft(tuple(a), tuple(b), c) for a, b, c in drafts))
+    numbers = take.prompt, take.prompt_tokens, take.tokens, take.budget or 0
+    is_sound = (
+        all(type(number) is int and number >= 0 for number in numbers)
+        and isinstance(take.task, str)
+        and isinstance(take.network, str | None)
+        and 0 < take.prompt_tokens <= MAX_PROMPT_TOKENS
+        and 1 < take.tokens <= 1 + sum(len(draft.path) + 1 for draft in take.drafts)
+        and all(map(_is_tree, take.drafts))
+    )
+    if not is_sound:
+        raise ValueError("not a take")
+    return take
+
+
+def _is_tree(draft: Draft) -> bool:
+    parents, path = draft.parents, draft.path
+    return (
+        all(type(number) is int for number in (*parents, *path, draft.levels))
+        and 0 <= draft.levels <= len(parents) <= MAX_BUDGET
+        and all(ANCHOR <= parent < node for node, parent in enumerate(parents))
+        and all(node >= 0 and parents[node] == above for above, node in pairwise((ANCHOR, *path)))
+    )
