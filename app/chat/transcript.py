@@ -2,14 +2,20 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt, Signal
-from PySide6.QtWidgets import QFrame, QLayout, QScrollArea, QSizePolicy
+from PySide6.QtCore import QEvent, QObject, QPoint, Qt, QTimer, Signal
+from PySide6.QtWidgets import QFrame, QLayout, QScrollArea, QSizePolicy, QTextEdit
 
-from app.chat.conversation import Turn
+from app.chat.tab_order import chain_tab_stops
 from app.chat.turn_view import TurnView
+from app.history.records import Turn
 from app.widgets.basics import STRETCH, column, frame, row
 
+__all__ = ["Transcript", "reading_column"]
+
 READING_WIDTH = 760
+TURNS_AT_FIRST = 3  # of a chat that is opened; earlier ones are made as the reader nears them
+EARLIER_MS = 20
+CARET_MARGIN = 40
 
 
 def reading_column(layout: QLayout, top: int, bottom: int) -> QFrame:
@@ -35,27 +41,37 @@ class Transcript(QScrollArea):
 
     def __init__(self) -> None:
         super().__init__()
-        self.views: list[TurnView] = []
-        self._show_rejected = True
-        self._following = True
+        self.views: list[TurnView] = []  # of the newest turns
+        self._earlier: list[Turn] = []  # those that have no view yet
+        self._show_rejected = self._colours = True
+        self._busy = False
+        self._anchor: tuple[TurnView, int] | None = None  # None follows the end
+        self._holding = False
         self._column = column(STRETCH, gap=26)
+        self._earlier_timer = QTimer(self, singleShot=True, interval=EARLIER_MS)
+        self._earlier_timer.timeout.connect(self._add_earlier)
+        self.setAccessibleName("Conversation")
         self.setWidget(reading_column(self._column, 26, 16))
         self.setWidgetResizable(True)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.verticalScrollBar().rangeChanged.connect(self._follow)
+        self.verticalScrollBar().rangeChanged.connect(self._hold_place)
         self.verticalScrollBar().valueChanged.connect(self._on_scroll)
 
     def show_turns(self, turns: list[Turn], *, busy: bool) -> None:
         """Keep the views of the turns that stayed, and make the rest."""
-        while [view.turn for view in self.views] != turns[: len(self.views)]:
-            gone = self.views.pop()
-            self._column.removeWidget(gone)
-            gone.hide()
-            gone.deleteLater()
-        for turn in turns[len(self.views) :]:
-            self._add(turn)
+        self._busy = busy
+        first = len(self._earlier)
+        while [view.turn for view in self.views] != turns[first : first + len(self.views)]:
+            self._remove_last()
+        if not self.views:
+            first = max(len(turns) - TURNS_AT_FIRST, 0)
+        self._earlier = turns[:first]
+        for turn in turns[first + len(self.views) :]:
+            self._anchor = None
+            self._insert(len(self.views), turn)
         for view in self.views:
             view.show_state(last=view is self.views[-1], busy=busy)
+        self._hold_place()
 
     def catch_up(self) -> None:
         self.views[-1].catch_up()
@@ -63,27 +79,80 @@ class Transcript(QScrollArea):
     def set_show_rejected(self, show: bool) -> None:
         self._show_rejected = show
         for view in self.views:
-            view.set_show_rejected(show)
+            self._set_look(view)
 
     def set_colours(self, on: bool) -> None:
         self._colours = on
+        for view in self.views:
+            self._set_look(view)
 
-    def _add(self, turn: Turn) -> None:
+    def eventFilter(self, watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Move and isinstance(watched, TurnView):
+            self._hold_place()
+        return super().eventFilter(watched, event)
+
+    def _set_look(self, view: TurnView) -> None:
+        for text in view.texts:
+            text.set_show_rejected(self._show_rejected)
+            text.set_colours(self._colours)
+
+    def _insert(self, place: int, turn: Turn) -> TurnView:
         view = TurnView(turn)
-        view.set_show_rejected(self._show_rejected)
-        view.edit_asked.connect(partial(self.edit_asked.emit, len(self.views)))
-        view.regenerate_asked.connect(self.regenerate_asked)
-        view.resume_asked.connect(self.resume_asked)
-        view.regenerate_asked.connect(partial(self.regenerate_requested.emit, turn))
-        view.resume_asked.connect(partial(self.continue_requested.emit, turn))
-        self._column.insertWidget(len(self.views), view)
-        self.views.append(view)
-        self._following = True
+        self._set_look(view)
+        view.question.edited.connect(partial(self.edit_requested.emit, turn))
+        view.regenerate_requested.connect(partial(self.regenerate_requested.emit, turn))
+        view.continue_requested.connect(partial(self.continue_requested.emit, turn))
+        view.round_clicked.connect(partial(self.round_clicked.emit, turn))
+        for text in view.texts:
+            text.caret_moved.connect(self._show_caret)
+        view.installEventFilter(self)
+        before = self.views[place - 1].resume if place else self
+        self._column.insertWidget(place, view)
+        self.views.insert(place, view)
+        chain_tab_stops([before, *view.tab_stops()])
+        return view
 
-    def _follow(self, _: int, bottom: int) -> None:
-        if self._following:
-            self.verticalScrollBar().setValue(bottom)
+    def _remove_last(self) -> None:
+        gone = self.views.pop()
+        self._anchor = None
+        if gone.isAncestorOf(self.window().focusWidget() or self):
+            self.setFocus()  # or Qt would pass it on, and scroll to wherever that is
+        self._column.removeWidget(gone)
+        gone.hide()
+        gone.deleteLater()
+
+    def _add_earlier(self) -> None:
+        """One turn at a time, until two screens of text lie above what is being read."""
+        near = self.verticalScrollBar().value() < 2 * self.viewport().height()
+        if self._earlier and near:
+            if all(view.answer.caught_up for view in self.views):
+                self._insert(0, self._earlier.pop()).show_state(last=False, busy=self._busy)
+            self._earlier_timer.start()
+
+    def _show_caret(self, text: QTextEdit) -> None:
+        point = text.viewport().mapTo(self.viewport(), text.cursorRect().center())
+        point += QPoint(0, self.verticalScrollBar().value())
+        self.ensureVisible(0, point.y(), 0, CARET_MARGIN)
+
+    def _hold_place(self) -> None:
+        """Stay at the end, or else at the reader's turn, whatever grows or shrinks."""
+        bar = self.verticalScrollBar()
+        self._holding = True
+        bar.setValue(self._anchor[0].y() + self._anchor[1] if self._anchor else bar.maximum())
+        self._holding = False
+        self._look_above()
 
     def _on_scroll(self, value: int) -> None:
         """A reader who scrolls up is left there."""
-        self._following = value == self.verticalScrollBar().maximum()
+        if self._holding:
+            return
+        self._anchor = None
+        if self.views and value < self.verticalScrollBar().maximum():
+            shown = [view for view in self.views if view.isVisible()] or self.views
+            view = next((each for each in reversed(shown) if each.y() <= value), shown[0])
+            self._anchor = view, value - view.y()
+        self._look_above()
+
+    def _look_above(self) -> None:
+        if self._earlier and not self._earlier_timer.isActive():
+            self._earlier_timer.start()

@@ -1,52 +1,46 @@
 """One question and its reply."""
 
 from PySide6.QtCore import Signal
-from PySide6.QtGui import QGuiApplication, QResizeEvent
 from PySide6.QtWidgets import QWidget
 
-from app.chat.conversation import Turn
-from app.widgets.basics import STRETCH, button, column, frame, label, row
-from app.widgets.text_block import TextBlock
-from app.widgets.token_text import TokenText
+from app.chat.markdown.view import MarkdownText
+from app.chat.question import Question
+from app.history.records import Turn
+from app.widgets.basics import STRETCH, button, column, label, row
+from app.widgets.copy_button import CopyButton
+from engine.records import Span
 from engine.summary import summarise
 
 ENDINGS = {"length": "Reached the limit", "cancelled": "Stopped", "interrupted": "Interrupted"}
-BUBBLE_SHARE = 0.8
 
 
 class TurnView(QWidget):
-    edit_asked = Signal()
-    regenerate_asked = Signal()
-    resume_asked = Signal()
+    regenerate_requested = Signal()
+    continue_requested = Signal()
+    round_clicked = Signal(int)
 
     def __init__(self, turn: Turn) -> None:
         super().__init__()
         self.turn = turn
         self._rounds_shown = 0
-        self.question = TextBlock()
-        self.question.setAccessibleName("Your message")
-        self.question.setPlainText(turn.question)
-        self.reasoning = TokenText("reasoning")
-        self.reasoning.setAccessibleName("Reasoning")
-        self.answer = TokenText()
-        self.answer.setAccessibleName("Reply")
+        self._thoughts: list[Span] = []  # not drawn until they are unfolded
+        self._state: tuple[object, ...] = ()
+        self.question = Question(turn.question, turn.attachments)
+        self.edit = self.question.edit
         self.fold = button("Show reasoning", self._toggle_reasoning, "quiet")
-        self.edit = button("Edit", self.edit_asked.emit, "quiet")
-        self.copy = button("Copy", self._copy, "quiet")
-        self.regenerate = button("Regenerate", self.regenerate_asked.emit, "quiet")
-        self.resume = button("Continue", self.resume_asked.emit)
+        self.reasoning = MarkdownText("reasoning")
+        self.reasoning.setAccessibleName("Reasoning")
+        self.answer = MarkdownText()
+        self.answer.setAccessibleName("Reply")
+        self.texts = (self.reasoning, self.answer)
         self.caption = label(style="muted")
-        bubble = frame(row(self.question, margins=(14, 10, 14, 9)), "bubble")
-        self.setLayout(
-            column(
-                row(STRETCH, self.edit, bubble),
-                8,
-                row(self.fold, STRETCH),
-                self.reasoning,
-                self.answer,
-                row(self.caption, STRETCH, self.copy, self.regenerate, self.resume, gap=4),
-            )
-        )
+        self.copy = CopyButton("Copy reply", lambda: turn.answer)
+        self.regenerate = button("Regenerate", self.regenerate_requested.emit, "quiet")
+        self.resume = button("Continue", self.continue_requested.emit)
+        foot = row(self.caption, STRETCH, self.copy, self.regenerate, self.resume, gap=4)
+        self.setLayout(column(self.question, 8, row(self.fold, STRETCH), *self.texts, foot, gap=6))
+        for text in self.texts:
+            text.span_clicked.connect(self._find_round)
         self.fold.hide()
         self.reasoning.hide()
         self.catch_up()
@@ -56,29 +50,31 @@ class TurnView(QWidget):
         spans = [span for round_ in self.turn.rounds[self._rounds_shown :] for span in round_.spans]
         self._rounds_shown = len(self.turn.rounds)
         if thoughts := [span for span in spans if span.reasoning]:
+            self._thoughts += thoughts
             self.fold.show()
-            self.reasoning.add_spans(thoughts)
+            self._show_thoughts()
         self.answer.add_spans(span for span in spans if not span.reasoning)
+        if spans and self.turn.state == "streaming":
+            self.caption.setText("Thinking…" if spans[-1].reasoning else "Writing…")
 
     def show_state(self, *, last: bool, busy: bool) -> None:
+        state = (last, busy, self.turn.state, len(self.turn.rounds))
+        if state == self._state:
+            return
+        self._state = state
         streaming = self.turn.state == "streaming"
-        self.edit.setEnabled(not busy)
+        self.caption.setText("Writing…" if streaming else self._describe())
+        self.catch_up()
+        for text in self.texts:
+            text.set_streaming(streaming)
+        self.question.set_busy(busy)
         self.copy.setVisible(not streaming)
         self.regenerate.setVisible(last and not busy)
-        self.resume.setVisible(last and self.turn.state in ENDINGS)
-        self.caption.setText("Writing…" if streaming else self._describe())
+        self.resume.setVisible(last and not busy and self.turn.state in ENDINGS)
 
-    def set_show_rejected(self, show: bool) -> None:
-        self.reasoning.set_show_rejected(show)
-        self.answer.set_show_rejected(show)
-
-    def resizeEvent(self, _: QResizeEvent) -> None:
-        """The bubble hugs a short question and wraps a long one."""
-        self.question.ensurePolished()
-        limit = int(self.width() * BUBBLE_SHARE) - self.edit.sizeHint().width()
-        natural = self.question.fontMetrics().size(0, self.turn.question[:2000]).width() + 4
-        self.question.setMaximumWidth(min(natural, limit))
-        self.question.setMinimumWidth(min(natural, limit))
+    def tab_stops(self) -> list[QWidget]:
+        actions = (self.copy, self.regenerate, self.resume)
+        return [*self.question.tab_stops(), self.fold, *self.texts, *actions]
 
     def _describe(self) -> str:
         parts = [ENDINGS[self.turn.state]] if self.turn.state in ENDINGS else []
@@ -93,6 +89,16 @@ class TurnView(QWidget):
         unfold = self.reasoning.isHidden()
         self.reasoning.setVisible(unfold)
         self.fold.setText("Hide reasoning" if unfold else "Show reasoning")
+        self._show_thoughts()
 
-    def _copy(self) -> None:
-        QGuiApplication.clipboard().setText(self.turn.answer)
+    def _show_thoughts(self) -> None:
+        if not self.reasoning.isHidden():
+            self.reasoning.add_spans(self._thoughts)
+            self._thoughts = []
+
+    def _find_round(self, span: Span) -> None:
+        """A span may arrive rounds after its own, and each request counts its rounds from 0."""
+        for place, round_ in enumerate(self.turn.rounds):
+            if any(each is span for each in round_.spans):
+                self.round_clicked.emit(place - (round_.index - span.round))
+                return

@@ -13,7 +13,9 @@ from app.widgets.theme import current_theme
 from app.widgets.token_style import token_formats, tooltip
 from engine.records import Kind, Span
 
-FRAME_MS = 25
+__all__ = ["VISIBLE_BREAKS", "SpanText", "TokenText"]
+
+FRAME_MS = 33
 SPANS_A_FRAME = 300  # more than this waits for the next frame, so that input is never held up
 LINE_GAP = 6
 # Qt lays a paragraph out whole at each change, so a longer one is broken on screen (not in copies).
@@ -30,23 +32,21 @@ class Placed(NamedTuple):
     span: Span
 
 
-class TokenText(TextBlock):
-    def __init__(self, style: str = "tokens") -> None:
+class SpanText(TextBlock):
+    """Takes spans as they come, and has a subclass draw them once a frame."""
+
+    def __init__(self, style: str) -> None:
         self._theme = current_theme()  # first: Qt sends change events while it constructs
         super().__init__(style)
         self._spans: list[Span] = []
         self._show_rejected = True
         self._frame = QTimer(self, singleShot=True, interval=FRAME_MS)
-        self._frame.timeout.connect(self._draw_some)
-        self._redraw()
-
-    @property
-    def caught_up(self) -> bool:
-        return self._drawn == len(self._spans)
+        self._frame.timeout.connect(self._on_frame)
 
     def add_spans(self, spans: Iterable[Span]) -> None:
+        count = len(self._spans)
         self._spans.extend(spans)
-        if not self.caught_up and not self._frame.isActive():
+        if len(self._spans) > count and not self._frame.isActive():
             self._frame.start()
 
     def set_show_rejected(self, show: bool) -> None:
@@ -54,9 +54,49 @@ class TokenText(TextBlock):
             self._show_rejected = show
             self._redraw()
 
+    def draw_some(self) -> None:
+        """Draw no more than keeps input waiting briefly, and see that the rest follows."""
+        raise NotImplementedError
+
+    def viewportEvent(self, event: QEvent) -> bool:
+        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
+            QToolTip.showText(event.globalPos(), self._tooltip_at(event.pos()), self)
+            return True
+        return super().viewportEvent(event)
+
+    def changeEvent(self, event: QEvent) -> None:
+        super().changeEvent(event)
+        if self._theme is not current_theme():
+            self._theme = current_theme()
+            self._redraw()
+
+    def _position_at(self, point: QPoint) -> int:
+        """The character under `point`, or -1."""
+        return self.document().documentLayout().hitTest(point, Qt.HitTestAccuracy.ExactHit)
+
+    def _on_frame(self) -> None:
+        self.draw_some()
+
+    def _redraw(self) -> None:
+        raise NotImplementedError
+
+    def _tooltip_at(self, point: QPoint) -> str:
+        raise NotImplementedError
+
+
+class TokenText(SpanText):
+    """The spans just as they were written, with no Markdown."""
+
+    def __init__(self, style: str = "tokens") -> None:
+        super().__init__(style)
+        self._redraw()
+
+    @property
+    def caught_up(self) -> bool:
+        return self._drawn == len(self._spans)
+
     def span_at(self, point: QPoint) -> Span | None:
-        exact = Qt.HitTestAccuracy.ExactHit
-        position = self.document().documentLayout().hitTest(point, exact)
+        position = self._position_at(point)
         index = bisect_right(self._placed, position, key=lambda placed: placed.end)
         return self._placed[index].span if position >= 0 and index < len(self._placed) else None
 
@@ -74,18 +114,9 @@ class TokenText(TextBlock):
         data.setText("".join(parts).replace("\u2029", "\n"))
         return data
 
-    def viewportEvent(self, event: QEvent) -> bool:
-        if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
-            span = self.span_at(event.pos())
-            QToolTip.showText(event.globalPos(), tooltip(span) if span else "", self)
-            return True
-        return super().viewportEvent(event)
-
-    def changeEvent(self, event: QEvent) -> None:
-        super().changeEvent(event)
-        if self._theme is not current_theme():
-            self._theme = current_theme()
-            self._redraw()
+    def _tooltip_at(self, point: QPoint) -> str:
+        span = self.span_at(point)
+        return tooltip(span) if span else ""
 
     def _redraw(self) -> None:
         self._formats = token_formats(self._theme)
@@ -95,9 +126,9 @@ class TokenText(TextBlock):
         spacing = QTextBlockFormat()
         spacing.setLineHeight(LINE_GAP, 4)  # LineDistanceHeight, which PySide takes as a number
         self.textCursor().setBlockFormat(spacing)
-        self._draw_some()
+        self.draw_some()
 
-    def _draw_some(self) -> None:
+    def draw_some(self) -> None:
         batch = self._spans[self._drawn : self._drawn + SPANS_A_FRAME]
         self._drawn += len(batch)
         cursor = QTextCursor(self.document())

@@ -1,6 +1,7 @@
 """A streamed reply as Markdown, with each token's colour on top.
 
 Kept text is parsed into `lines` that remember their place in the source (`stream`, `blocks`,
-`inline`, `syntax`). `weave` cuts them at the spans and puts refused guesses back in. Only `looks`,
-`document` and `view` know Qt. No HTML is made at any step, so a model's text cannot become markup.
+`inline`, `syntax`). `weave` cuts them at the spans and puts refused guesses back in. The `renderer`
+has `document` write those that changed, a slice at a time, and `view` is the widget.
+No HTML is made at any step, so a model's text cannot become markup.
 """

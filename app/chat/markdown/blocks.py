@@ -11,9 +11,10 @@ from app.chat.markdown.parser import PARSER
 from app.chat.markdown.syntax import highlight
 
 NEWLINE = re.compile(r"\r\n?|\n")
+MARKERS = re.compile(r"(?: {0,3}(?:> ?|(?:[-+*]|#{1,6}|\d{1,9}[.)]) ))*")
 BULLETS = "•◦▪"
-# A lexer starts afresh at an unindented line; failing that, after so many lines, at any line outside
-# a string or comment; failing that, after so many, anywhere.
+# A lexer starts afresh at an unindented line; failing that, after so many lines, at any line
+# outside a string or comment; failing that, after so many, anywhere.
 PATIENT_LINES, MOST_LINES = 30, 120
 
 
@@ -35,10 +36,11 @@ class Blocks:
         self._starts = [0, *(each.end() for each in breaks)]
         self._ends = [*(each.start() for each in breaks), len(text)]
         self._nesting = ""
-        self._numbers: list[int] = []  # the next item's, for each open list
         self._label = ""  # of an item that has shown no line yet
         self._label_row = 0
         self._root = 0  # the row of the latest restart that needs no context
+        self._table_row = 0
+        self._code_context = ""  # reopens the latest line of code
         tokens = PARSER.parse(text)
         for index, token in enumerate(tokens):
             if token.level == 0 and token.map:
@@ -46,12 +48,22 @@ class Blocks:
             self._container(token)
             self._leaf(token, tokens, index)
 
+    def cut(self, line: Line) -> Restart | None:
+        """A rough restart at the last line, for a block that will not end.
+
+        A stand-in takes the place of all before it, so emphasis across the cut shows as typed.
+        """
+        shape = line.shape
+        if shape.role is Role.CODE and shape.glued:
+            return Restart(line.start, self._code_context + "x")
+        if shape.role not in (Role.TEXT, Role.HEADING):
+            return None
+        markers = MARKERS.match(self._text, self._starts[self._root])
+        joint = " " if shape.glued else "\n\n" if shape.opens else "\n"
+        return Restart(line.start, f"{markers[0] if markers else ''}x{joint}")
+
     def _container(self, token: Token) -> None:
         match token.type:
-            case "bullet_list_open" | "ordered_list_open":
-                self._numbers.append(int(token.attrs.get("start", 1)))
-            case "bullet_list_close" | "ordered_list_close":
-                self._numbers.pop()
             case "list_item_open":
                 self._item(token)
             case "blockquote_open":
@@ -83,12 +95,11 @@ class Blocks:
 
     def _item(self, token: Token) -> None:
         self._flush_label()
-        number = self._numbers[-1]
-        self._numbers[-1] += 1
-        if token.level == 1 and int(token.info or number) == number:
+        if token.level == 1:
             self._may_restart(_row(token))
         bullet = BULLETS[self._nesting.count(LIST) % len(BULLETS)]
-        self._label, self._label_row = f"{number}." if token.info else bullet, _row(token)
+        self._label = token.info + token.markup if token.info else bullet  # numbers as written
+        self._label_row = _row(token)
         self._nesting += LIST
 
     def _flush_label(self) -> None:
@@ -123,16 +134,15 @@ class Blocks:
         self.lines.append(Line(shape, ((),), start, start, language or "text"))
         texts = token.content.removesuffix("\n").split("\n") if token.content else []
         shape = Shape(Role.CODE, self._nesting)
+        opening = self._text[self._starts[self._root] : self._ends[head]] + "\n"
         for index, (parts, fresh) in enumerate(highlight(texts, language)):
             row, text = first + index, texts[index]
-            offset = self._origin + max(self._ends[row] - len(text), self._starts[row])
-            runs = []
-            for part, colour in parts:
-                runs.append(Run(part, offset, Style(syntax=colour)))
-                offset += len(part)
-            self._add(shape, row, tuple(runs))
-            calm = fresh and (text[:1].isalpha() or index >= PATIENT_LINES)
-            if row > head and text.strip() and (calm or index >= MOST_LINES or not language):
+            at = max(self._ends[row] - len(text), self._starts[row])
+            self._code_context = opening + self._text[self._starts[row] : at]
+            self._add(shape, row, _coloured(parts, self._origin + at))
+            calm = fresh and (text[:1].isalpha() or index >= PATIENT_LINES or not language)
+            inside = row > head and (token.type == "fence" or text.strip())
+            if inside and (calm or index >= MOST_LINES):
                 self._may_restart(row, context_end=head + 1)
 
     def _cells(self, row: int, tokens: list[Token]) -> None:
@@ -166,6 +176,14 @@ class Blocks:
             end = self._starts[row if context_end is None else context_end]
             context = self._text[self._starts[self._root] : end]
             self.restart = Restart(self._origin + self._starts[row], context)
+
+
+def _coloured(parts: list[tuple[str, str]], offset: int) -> tuple[Run, ...]:
+    runs = []
+    for text, colour in parts:
+        runs.append(Run(text, offset, Style(syntax=colour)))
+        offset += len(text)
+    return tuple(runs)
 
 
 def _row(token: Token) -> int:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from PySide6.QtGui import QTextBlockFormat, QTextCursor, QTextDocument, QTextTable
 
 from app.chat.markdown import looks
-from app.chat.markdown.lines import Line, Role, Shape, Style
+from app.chat.markdown.lines import Line, Role, Shape, Style, common_length
 from app.chat.markdown.weave import Piece
 from app.widgets.theme import Theme
 from app.widgets.token_text import VISIBLE_BREAKS
@@ -28,11 +28,15 @@ class Drawn(NamedTuple):
     before: int  # where the document ended until this line came
     start: int  # where its text begins
     block: QTextBlockFormat | None  # None for a row
-    row: int = 0  # its place in its table
+    table: QTextTable | None = None
+    row: int = 0  # its place in the table
 
 
 class Writer:
-    def __init__(self, document: QTextDocument, theme: Theme, *, colours: bool) -> None:
+    def __init__(
+        self, document: QTextDocument, theme: Theme, *, colours: bool, rejected: bool
+    ) -> None:
+        self.rejected = rejected  # whether refused guesses are wanted
         self.drawn: list[Drawn] = []
         self.cursor = QTextCursor(document)
         self._theme, self._colours = theme, colours
@@ -61,11 +65,7 @@ class Writer:
         last = self.drawn[-1]
         if last.block is None or (last.line.shape, last.line.label) != (line.shape, line.label):
             return False
-        same = 0
-        for old, new in zip(last.cells[0], cells[0], strict=False):
-            if old != new:
-                break
-            same += 1
+        same = common_length(last.cells[0], cells[0])
         self._erase_from(last.start + _length("".join(piece.text for piece in cells[0][:same])))
         self._write(line.shape, cells[0][same:])
         self.drawn[-1] = last._replace(line=line, cells=cells)
@@ -73,20 +73,23 @@ class Writer:
 
     def truncate(self, count: int) -> None:
         """Keep the first `count` lines."""
+        if count == 0:  # also what an earlier writer left
+            self._erase_from(0)
+            self.drawn.clear()
+            self.cursor.setBlockFormat(QTextBlockFormat())
         if count >= len(self.drawn):
             return
         first = self.drawn[count]
-        if first.row:
-            table = self._table_at(first.start)
+        if first.row and (table := first.table):
             self._erase_from(table.lastPosition() + 1)
             table.removeRows(first.row, table.rows() - first.row)
         else:
             self._erase_from(first.before)
         del self.drawn[count:]
         # An empty block takes on the formats of the one that was joined to it.
-        last = self.drawn[-1] if self.drawn else None
+        last = self.drawn[-1]
         self.cursor.movePosition(END)
-        if last and last.block is not None:
+        if last.block is not None:
             self.cursor.setBlockFormat(last.block)
             blank = looks.char_format(self._theme, last.line.shape, Style(), Kind.PLAIN)
             self.cursor.setBlockCharFormat(blank)
@@ -120,8 +123,7 @@ class Writer:
     def _append_row(self, line: Line, cells: list[list[Piece]], gap: int) -> None:
         before, shape = self.cursor.position(), line.shape
         row = 0 if shape.opens else (self.drawn[-1].row + 1) % ROWS_A_TABLE
-        if row:
-            table = self._table_at(self.drawn[-1].start)
+        if row and (table := self.drawn[-1].table):
             table.appendRows(1)
         else:
             table = self.cursor.insertTable(1, len(cells), looks.table_format(shape, gap))
@@ -132,11 +134,7 @@ class Writer:
             self.cursor.setBlockFormat(looks.cell_block_format(shape.aligns[column]))
             self._write(shape, pieces)
         start = table.cellAt(row, 0).firstPosition()
-        self.drawn.append(Drawn(line, cells, before, start, None, row))
-
-    def _table_at(self, position: int) -> QTextTable:
-        self.cursor.setPosition(position)
-        return self.cursor.currentTable()
+        self.drawn.append(Drawn(line, cells, before, start, None, table, row))
 
     def _erase_from(self, position: int) -> None:
         self.cursor.setPosition(position)

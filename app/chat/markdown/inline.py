@@ -9,7 +9,7 @@ from app.chat.markdown.lines import Run, Style
 
 Anchor = tuple[int, int]  # a place in an inline token's content, and its offset in the source
 BARE_ADDRESS = re.compile(
-    r"""(\bhttps?://\w(?:[^\s<>()"]|\([^\s<>()]*\))*(?<![.,;:!?'\]]))""", re.IGNORECASE
+    r"""(\b(?a:https?)://\w(?:[^\s<>()"]|\([^\s<>()]*\))*(?<![.,;:!?'\]]))""", re.IGNORECASE
 )
 INDENT = re.compile(r"[ \t]*")
 

@@ -1,6 +1,6 @@
 """What Markdown is parsed into: a flat list of lines. Offsets count characters of the source."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -66,3 +66,21 @@ def broken_up(line: Line) -> Iterator[Line]:
         part.append(Run(text, offset, style))
         room -= len(text)
     yield line._replace(cells=(tuple(part),))
+
+
+def part_from(line: Line, offset: int) -> Line:
+    """What lies of `line` at `offset` and beyond."""
+    if line.start >= offset:
+        return line
+    runs = tuple(
+        Run(text[max(offset - at, 0) :], max(at, offset), style)
+        for text, at, style in line.cells[0]
+        if at + len(text) > offset
+    )
+    return Line(line.shape._replace(opens=False, glued=True), (runs,), offset, line.end)
+
+
+def common_length(old: Sequence[object], new: Sequence[object]) -> int:
+    """How many items the two begin with alike."""
+    differences = (i for i, (a, b) in enumerate(zip(old, new, strict=False)) if a != b)
+    return next(differences, min(len(old), len(new)))

@@ -7,7 +7,7 @@ from markdown_it import MarkdownIt, rules_inline
 from markdown_it.rules_inline import StateInline
 
 Rule = Callable[[StateInline, bool], bool]
-WEB_ADDRESS = re.compile(r"https?://[^/\s]", re.IGNORECASE)
+WEB_ADDRESS = re.compile(r"https?://[^/\s]", re.IGNORECASE | re.ASCII)
 
 
 class Parser(MarkdownIt):

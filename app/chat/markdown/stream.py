@@ -3,23 +3,26 @@
 import re
 
 from app.chat.markdown.blocks import Blocks, Restart
-from app.chat.markdown.lines import LIST, Line, Role
+from app.chat.markdown.lines import Line, common_length, part_from
 
-LONGEST_TAIL = 4000  # characters parsed again at each update, before a restart is forced
+# Lines are settled only at multiples of this length, so how the text arrived cannot matter.
+STRIDE = 400
+LONGEST_TAIL = 2400  # characters parsed again at each update, before a block is cut
 # A last line that could yet become a bullet, a fence, a rule or the underline of a heading.
-UNDECIDED = re.compile(r"[-=*_+#>|:`~ ]*")
+UNDECIDED = re.compile(r"[-=*_+#>|:`~ ]{1,200}")
 
 
 def decided(source: str) -> str:
     """`source` without an ending that would flicker, for use while more is to come."""
     last_line = source.rfind("\n") + 1
-    short = len(source) - last_line < 200
-    return source[:last_line] if short and UNDECIDED.fullmatch(source, last_line) else source
+    return source[:last_line] if UNDECIDED.fullmatch(source, last_line) else source
 
 
 class Stream:
-    def __init__(self) -> None:
+    def __init__(self, stride: int = STRIDE) -> None:
         self.lines: list[Line] = []
+        self._stride = stride
+        self._reached = 0  # the last multiple of the stride
         self._settled = 0  # how many lines no later text can change
         self._restart = Restart(0, "")
 
@@ -28,40 +31,27 @@ class Stream:
 
         Raises LexerLoading, and changes nothing, if a code block's language is not ready.
         """
-        tail, restart = self._parse(source)
-        if restart is None and (restart := self._forced(source, tail)):
-            rest = Stream()
-            rest._restart = restart
-            tail = self._parse(source[: restart.offset])[0] + rest._parse(source)[0]
-        changed = self._settled
-        for old, new in zip(self.lines[changed:], tail, strict=False):
-            if old != new:
-                break
-            changed += 1
+        restart, reached = self._restart, self._reached
+        settled: list[Line] = []
+        while reached + self._stride <= len(source):
+            reached += self._stride
+            lines, restart = _parse(source[:reached], restart)
+            settled += [line for line in lines if line.start < restart.offset]
+        tail = settled + _parse(source, restart)[0]
+        changed = self._settled + common_length(self.lines[self._settled :], tail)
         self.lines[self._settled :] = tail
-        if restart:
-            self._restart = restart
-            self._settled += sum(line.start < restart.offset for line in tail)
+        self._restart, self._reached = restart, reached
+        self._settled += len(settled)
         return changed
 
-    def _parse(self, source: str) -> tuple[list[Line], Restart | None]:
-        offset, context = self._restart
-        blocks = Blocks(context + source[offset:], offset - len(context))
-        lines = [line for line in blocks.lines if line.start >= offset]
-        if lines and offset and source[offset - 1] not in "\r\n":
-            lines[0] = lines[0]._replace(shape=lines[0].shape._replace(opens=False, glued=True))
-        advanced = blocks.restart and blocks.restart.offset > offset
-        return lines, blocks.restart if advanced else None
 
-    def _forced(self, source: str, tail: list[Line]) -> Restart | None:
-        """Cut a block that will not end. Emphasis across the cut is shown as it was typed."""
-        offset, context = self._restart
-        if len(context) + len(source) - offset <= LONGEST_TAIL or not tail:
-            return None
-        last = tail[-1]
-        if last.shape.role in (Role.CODE_HEAD, Role.CODE) or last.start == offset:
-            return None
-        if last.shape.nesting.startswith(LIST) and not last.shape.glued:
-            item = (context + source[offset:]).partition("\n")[0]
-            return Restart(last.start, item[:80] + "\n\n")
-        return Restart(last.start, "")
+def _parse(source: str, restart: Restart) -> tuple[list[Line], Restart]:
+    """The lines from `restart` on, and the latest place to start from next time."""
+    offset, context = restart
+    blocks = Blocks(context + source[offset:], offset - len(context))
+    lines = [part_from(line, offset) for line in blocks.lines if line.end >= offset]
+    if blocks.restart and blocks.restart.offset > offset:
+        return lines, blocks.restart
+    if lines and len(context) + len(source) - offset > LONGEST_TAIL:
+        return lines, blocks.cut(lines[-1]) or restart
+    return lines, restart

@@ -1,64 +1,58 @@
 """The widget that shows a stream of spans as Markdown."""
 
-from bisect import bisect_left
-from functools import partial
 from html import escape
-from itertools import takewhile
-from time import perf_counter
 
 from PySide6.QtCore import QMimeData, QPoint, QSizeF, Qt, QTimer, QUrl, Signal
-from PySide6.QtGui import QDesktopServices, QMouseEvent, QPaintEvent, QResizeEvent
+from PySide6.QtGui import (
+    QDesktopServices,
+    QFocusEvent,
+    QKeyEvent,
+    QMouseEvent,
+    QPaintEvent,
+    QResizeEvent,
+)
 from PySide6.QtWidgets import QApplication
 
-from app.chat.markdown.backdrop import bounds, paint_backdrop
+from app.chat.markdown.backdrop import paint_backdrop
+from app.chat.markdown.code_buttons import CodeButtons
 from app.chat.markdown.document import Writer
-from app.chat.markdown.lines import Role
 from app.chat.markdown.looks import CODE_PADDING
-from app.chat.markdown.stream import Stream, decided
+from app.chat.markdown.pacer import pacer
+from app.chat.markdown.renderer import Renderer
 from app.chat.markdown.syntax import LexerLoading
-from app.chat.markdown.weave import Piece, Weave
+from app.chat.markdown.weave import Piece
 from app.widgets.basics import smooth_painter
-from app.widgets.copy_button import CopyButton
 from app.widgets.token_style import tooltip
 from app.widgets.token_text import SpanText
 from engine.records import Span
 
 __all__ = ["MarkdownText"]
 
-SPANS_A_SLICE = 250  # parsed in one go; with the next, a bound on how long input is held up
-SLICE_SECONDS = 0.006  # of drawing
-FRAME_MS = 66
-LEXER_WAIT_MS = 15
+BY_MOUSE = Qt.TextInteractionFlag.TextSelectableByMouse
+BY_KEYBOARD = Qt.TextInteractionFlag.TextSelectableByKeyboard
+TABBED = (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason)
 
 
 class MarkdownText(SpanText):
     span_clicked = Signal(object)
+    caret_moved = Signal(object)  # this text
 
     def __init__(self, style: str = "tokens") -> None:
+        self._redrawing = False
         super().__init__(style)
-        self.copy_buttons: dict[int, CopyButton] = {}  # by the index of a code block's head
-        self._weave, self._stream = Weave(), Stream()
         self._colours = True
-        self._streaming = False
-        self._woven = 0  # spans
-        self._parsed = True  # whether the stream has seen all that is woven
-        self._valid = 0  # how many drawn lines are up to date
-        self._pressed: QPoint | None = None
-        self._clicked: Span | None = None
-        self._frame.setInterval(FRAME_MS)
-        self._slice = QTimer(self, singleShot=True)
-        self._slice.timeout.connect(self._draw_some)
+        self._pressed: Piece | None = None
+        self._renderer = Renderer(self._spans, self._new_writer())
+        self.code_buttons = CodeButtons(self, self._renderer)
         # A click counts once it cannot become the double click that selects a word.
         self._click = QTimer(self, singleShot=True, interval=QApplication.doubleClickInterval())
-        self._click.timeout.connect(lambda: self.span_clicked.emit(self._clicked))
+        self._click.timeout.connect(self._activate_pressed)
         self.setTabStopDistance(32)
         self.viewport().setMouseTracking(True)
-        self._writer = Writer(self.document(), self._theme, colours=True)
 
     @property
     def caught_up(self) -> bool:
-        drawn = self._valid == len(self._writer.drawn) == len(self._stream.lines)
-        return drawn and self._parsed and self._woven == len(self._spans)
+        return self._renderer.caught_up
 
     def set_colours(self, on: bool) -> None:
         """Without colours, refused guesses are left out too."""
@@ -67,11 +61,21 @@ class MarkdownText(SpanText):
             self._redraw()
 
     def set_streaming(self, streaming: bool) -> None:
-        """While more is to come, markup that is only half there is held back."""
-        self._streaming = streaming
-        if not streaming and not self._parsed_whole():
-            self._parsed = False
-            self._slice.start(0)
+        self._renderer.set_streaming(streaming)
+        if not streaming:
+            self._on_frame()
+
+    def draw_some(self) -> None:
+        try:
+            self.code_buttons.update_from(self._renderer.advance())
+        except LexerLoading:
+            self._frame.start()
+            return
+        if not self.caught_up:
+            pacer().ask(self)
+        elif self._redrawing:
+            self._redrawing = False
+            self._fit(self.document().size())
 
     def span_at(self, point: QPoint) -> Span | None:
         piece = self._piece_at(point)
@@ -81,153 +85,92 @@ class MarkdownText(SpanText):
         """A part is copied as it reads; the whole, as the Markdown that the model wrote."""
         first, last = self.textCursor().selectionStart(), self.textCursor().selectionEnd()
         whole = first == 0 and last == self.document().characterCount() - 1
-        data = QMimeData()
-        data.setText(self._weave.source if whole else self._writer.text_between(first, last))
+        renderer, data = self._renderer, QMimeData()
+        data.setText(renderer.source if whole else renderer.writer.text_between(first, last))
         return data
 
     def paintEvent(self, event: QPaintEvent) -> None:
+        lines = self._renderer.writer.drawn
         with smooth_painter(self.viewport()) as painter:
-            paint_backdrop(painter, event.rect(), self.document(), self._writer.drawn, self._theme)
+            paint_backdrop(painter, event.rect(), self.document(), lines, self._theme)
         super().paintEvent(event)
 
     def resizeEvent(self, event: QResizeEvent) -> None:
         super().resizeEvent(event)
         if event.size().width() != event.oldSize().width():
-            self._place_buttons(0)
+            self.code_buttons.place()
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        """The text has a caret only for those who came by keyboard."""
+        caret = event.reason() in TABBED
+        self.setTextInteractionFlags(BY_MOUSE | BY_KEYBOARD if caret else BY_MOUSE)
+        super().focusInEvent(event)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        has_caret = BY_KEYBOARD in self.textInteractionFlags()
+        if has_caret and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+            self._activate(self._renderer.writer.piece_at(self.textCursor().position()))
+        else:
+            super().keyPressEvent(event)
+            if has_caret and event.isAccepted():
+                self.caret_moved.emit(self)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         plain = event.button() == Qt.MouseButton.LeftButton and not self.textCursor().hasSelection()
-        self._pressed = event.position().toPoint() if plain else None
+        self._click.stop()
+        self._pressed = self._piece_at(event.position().toPoint()) if plain else None
         super().mousePressEvent(event)
 
     def mouseDoubleClickEvent(self, event: QMouseEvent) -> None:
-        self._click.stop()
+        self._pressed = None
         super().mouseDoubleClickEvent(event)
 
     def mouseMoveEvent(self, event: QMouseEvent) -> None:
         super().mouseMoveEvent(event)
         piece = self._piece_at(event.position().toPoint())
-        link = piece and piece.style.link
-        shapes = Qt.CursorShape
+        link, shapes = piece and piece.style.link, Qt.CursorShape
         self.viewport().setCursor(shapes.PointingHandCursor if link else shapes.IBeamCursor)
 
     def mouseReleaseEvent(self, event: QMouseEvent) -> None:
         super().mouseReleaseEvent(event)
-        pressed, self._pressed = self._pressed, None
-        if pressed is None or self.textCursor().hasSelection():
-            return
-        piece = self._piece_at(pressed)
+        if self._pressed and not self.textCursor().hasSelection():
+            self._click.start()
+
+    def _activate_pressed(self) -> None:
+        self._activate(self._pressed)
+
+    def _activate(self, piece: Piece | None) -> None:
         if piece and piece.style.link:
             QDesktopServices.openUrl(QUrl(piece.style.link))
         elif piece and piece.span and self._colours:
-            self._clicked = piece.span
-            self._click.start()
+            self.span_clicked.emit(piece.span)
 
     def _tooltip_at(self, point: QPoint) -> str:
         piece = self._piece_at(point)
         if piece and piece.style.link:
             return f"<p>{escape(piece.style.link)}</p>"
         if piece and piece.span and self._colours:
-            return f"{tooltip(piece.span)}<br><i>Click to see this round</i>"
+            return f"{tooltip(piece.span)}<p><i>Click to see this round</i></p>"
         return ""
 
     def _piece_at(self, point: QPoint) -> Piece | None:
-        return self._writer.piece_at(self._position_at(point))
+        return self._renderer.writer.piece_at(self._position_at(point))
 
     def _fit(self, size: QSizeF) -> None:
         """Text that is being drawn again keeps its room, so that the reader keeps their place."""
-        height = size.height() + CODE_PADDING - 4  # a last code block's panel reaches below its text
-        if height > self.height() or not self._holding_height:
+        height = size.height() + CODE_PADDING - 4  # a last code panel reaches below its text
+        if height > self.height() or not self._redrawing:
             super()._fit(QSizeF(size.width(), height))
 
-    _holding_height = False
+    def _on_frame(self) -> None:
+        if not self.caught_up:
+            pacer().ask(self)
 
     def _redraw(self) -> None:
-        self._holding_height = True
-        self._valid = 0
-        self._drop_buttons(0)
-        self._writer = Writer(self.document(), self._theme, colours=self._colours)
-        self.clear()
-        self._draw_some()
+        self._redrawing = bool(self._renderer.writer.drawn) or self._redrawing
+        self._renderer.start_over(self._new_writer())
+        self._on_frame()
 
-    def _draw_some(self) -> None:
-        try:
-            if self._valid == len(self._stream.lines):
-                self._parse_some()
-        except LexerLoading:
-            self._slice.start(LEXER_WAIT_MS)
-            return
-        self._write_some()
-        if not self.caught_up:
-            self._slice.start(0)
-        elif self._holding_height:
-            self._holding_height = False
-            self._fit(self.document().size())
-
-    def _parsed_whole(self) -> bool:
-        return len(decided(self._weave.source)) == len(self._weave.source)
-
-    def _parse_some(self) -> None:
-        if self._parsed and self._woven < len(self._spans):
-            batch = self._spans[self._woven : self._woven + SPANS_A_SLICE]
-            self._weave.add(batch)
-            self._woven += len(batch)
-            self._parsed = False
-        if not self._parsed:
-            lines, source = self._stream.lines, self._weave.source
-            # The last line shows the guesses that fell after it, and so is never final.
-            last = bisect_left(lines, lines[-1].end, key=lambda line: line.end) if lines else 0
-            changed = self._stream.update(decided(source) if self._streaming else source)
-            self._valid = max(min(last, changed, len(lines) - 1), 0)
-            self._parsed = True
-
-    def _write_some(self) -> None:
-        writer, lines, first = self._writer, self._stream.lines, self._valid
-        deadline = perf_counter() + SLICE_SECONDS
-        writer.cursor.beginEditBlock()  # one layout for the whole slice
-        writer.truncate(min(first + 1, len(lines)))
-        while self._valid < len(lines):
-            index = self._valid
-            cells = self._weave.cells(lines, index, rejected=self._colours and self._show_rejected)
-            if index == len(writer.drawn) or not writer.extend(lines[index], cells):
-                writer.truncate(index)
-                writer.append(lines[index], cells)
-            self._valid += 1
-            if perf_counter() > deadline:
-                break
-        writer.cursor.endEditBlock()
-        self._drop_buttons(first)
-        self._add_buttons(first)
-        self._place_buttons(first)
-
-    def _is_head(self, index: int) -> bool:
-        drawn = self._writer.drawn
-        return index < self._valid and drawn[index].line.shape.role is Role.CODE_HEAD
-
-    def _drop_buttons(self, first: int) -> None:
-        for index in [i for i in self.copy_buttons if i >= first and not self._is_head(i)]:
-            gone = self.copy_buttons.pop(index)
-            gone.hide()
-            gone.deleteLater()
-
-    def _add_buttons(self, first: int) -> None:
-        for index in filter(self._is_head, range(first, self._valid)):
-            if index not in self.copy_buttons:
-                button = self.copy_buttons[index] = CopyButton(partial(self._code, index))
-                button.setAccessibleName("Copy code")
-                button.setParent(self.viewport())
-                button.show()
-
-    def _place_buttons(self, first: int) -> None:
-        for index, button in self.copy_buttons.items():
-            if index >= first:
-                top = bounds(self.document(), self._writer.drawn[index]).top()
-                button.move(self.viewport().width() - button.width() - 5, round(top) - 4)
-
-    def _code(self, head: int) -> str:
-        lines = takewhile(lambda line: line.shape.role is Role.CODE, self._stream.lines[head + 1 :])
-        texts = (
-            "\n" * (not line.shape.glued) + "".join(run.text for run in line.cells[0])
-            for line in lines
-        )
-        return "".join(texts)[1:]
+    def _new_writer(self) -> Writer:
+        rejected = self._colours and self._show_rejected
+        return Writer(self.document(), self._theme, colours=self._colours, rejected=rejected)

@@ -1,0 +1,47 @@
+"""The Copy button in the corner of each code block."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QTextEdit, QWidget
+
+from app.chat.markdown.backdrop import bounds
+from app.chat.markdown.lines import Role
+from app.chat.markdown.renderer import Renderer
+from app.widgets.copy_button import CopyButton
+
+
+class CodeButtons:
+    def __init__(self, view: QTextEdit, renderer: Renderer) -> None:
+        self._view, self._renderer = view, renderer
+        self._by_head: dict[int, CopyButton] = {}
+
+    def all(self) -> list[CopyButton]:
+        return [self._by_head[head] for head in sorted(self._by_head)]
+
+    def update_from(self, first: int) -> None:
+        """The lines from `first` on were written anew."""
+        drawn = self._renderer.writer.drawn
+        heads = [i for i in range(first, len(drawn)) if drawn[i].line.shape.role is Role.CODE_HEAD]
+        for head in [i for i in self._by_head if i >= first and i not in heads]:
+            gone = self._by_head.pop(head)
+            gone.hide()
+            gone.deleteLater()
+        for head in heads:
+            if head not in self._by_head:
+                self._add(head)
+        self.place(first)
+
+    def place(self, first: int = 0) -> None:
+        drawn = self._renderer.writer.drawn
+        for head, button in self._by_head.items():
+            if first <= head < len(drawn):
+                top = bounds(self._view.document(), drawn[head]).top()
+                button.move(self._view.viewport().width() - button.width() - 5, round(top) - 4)
+
+    def _add(self, head: int) -> None:
+        before = [self._view, *self.all()][-1]
+        button = CopyButton("Copy code", partial(self._renderer.code_under, head))
+        button.setParent(self._view.viewport())
+        button.show()
+        QWidget.setTabOrder(before, button)
+        self._by_head[head] = button
