@@ -17,7 +17,16 @@ from engine.request import Message, Request, Sampling, Speculation
 from engine.summary import summarise
 from models.errors import HunchError
 
-__all__ = ["Comparison", "Step", "Verdict", "arm_figures", "arm_name", "judge", "timeline"]
+__all__ = [
+    "WARM_UP",
+    "Comparison",
+    "Step",
+    "Verdict",
+    "arm_figures",
+    "arm_name",
+    "judge",
+    "timeline",
+]
 
 VERSION = 1
 WARM_UP = Request(
@@ -30,6 +39,8 @@ WIDEST_TIE = 0.5
 NARROWEST_TIE = 0.02
 DRIFTS_NEEDED = 8
 DRIFT_MARGIN = 16
+TRIAL_TOKENS = 32
+REPORT = "it is a bug, so please report it"
 CERTAIN = 0.9999
 GREEDY = 1e-5  # the sampler treats any lower temperature as 0
 
@@ -40,7 +51,8 @@ class Verdict:
     position: int | None = None  # how many tokens the arms share before they differ
     gap: float | None = None  # the logit gap between the two choices there
     limit: float | None = None  # the widest gap that rounding could explain
-    filter_edge: bool = False  # a tie at the cut of top-p, top-k or min-p, not between two logits
+    # What decided it: the gap alone, or a further run that overruled the gap.
+    evidence: Literal["gap", "filter_cut", "second_trial"] = "gap"
 
     @property
     def title(self) -> str:
@@ -54,14 +66,16 @@ class Verdict:
         where = f"The answers part at token {self.position + 1:,}"
         if self.gap is not None:
             where += f", with a logit gap of {self.gap:.3g}"
-        if self.filter_edge:
+        if self.evidence == "second_trial":
+            return f"{where}. In a second trial they part at a clear choice: {REPORT}."
+        if self.evidence == "filter_cut":
             return (
                 f"{where}. Run again without top-p, top-k and min-p they agree, which points to "
                 "a token rounded across a filter’s cut."
             )
         if self.outcome == "tie":
             return f"{where}. A wider pass rounds differently, and can flip so close a choice."
-        return f"{where}. Rounding cannot explain that: it is a bug, so please report it."
+        return f"{where}. Rounding cannot explain that: {REPORT}."
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,7 +118,9 @@ class Comparison:
         verdict = judge(self.left.rounds, self.right.rounds, self._temperature)
         doubtful = verdict.outcome == "mismatch" and verdict.gap is not None and self._is_filtered()
         if doubtful and (yield from self._blames_the_cut()):
-            verdict = replace(verdict, outcome="tie", filter_edge=True)
+            verdict = replace(verdict, outcome="tie", evidence="filter_cut")
+        if verdict.outcome == "tie" and (yield from self._fails_a_second_trial()):
+            verdict = replace(verdict, outcome="mismatch", evidence="second_trial")
         self.verdict = verdict
 
     def side(self, step: Step | None) -> int | None:
@@ -146,19 +162,35 @@ class Comparison:
         If so, the arms agree without filters. But they would also if a filter were skipped when
         speculating, so top-k 1 must then leave the checked guesses a single choice.
         """
-        bare = replace(self.sampling, top_p=1, top_k=0, min_p=0)
-        left, right = self._again("Checking without filters", bare)
+        left, right = self._again("Checking without filters", self.left.request.max_tokens)
         yield from (left, right)
         if judge(left.rounds, right.rounds, self._temperature).outcome == "mismatch":
             return False
-        strict = self._again("Checking that filters hold", replace(bare, top_k=1))
+        strict = self._again("Checking that filters hold", TRIAL_TOKENS, top_k=1)
         yield from strict
         checked = [round_ for step in strict for round_ in step.rounds if round_.guesses]
         chances = [token.target_probability for round_ in checked for token in round_.tokens]
         return median(chances or [1]) > CERTAIN  # the median, as equal logits both survive
 
-    def _again(self, purpose: str, sampling: Sampling) -> list[Step]:
-        return [Step(purpose, replace(arm.request, sampling=sampling)) for arm in self.arms]
+    def _fails_a_second_trial(self) -> Generator[Step, None, bool]:
+        """Noise makes close choices common, so a sampled fault can pass for a tie by luck."""
+        if self._temperature < GREEDY:
+            return False
+        seed = (self.sampling.seed or 0) ^ 1
+        for temperature in (0, self._temperature):
+            left, right = self._again(
+                "Checking the tie", TRIAL_TOKENS, temperature=temperature, seed=seed
+            )
+            yield from (left, right)
+            if judge(left.rounds, right.rounds, temperature).outcome == "mismatch":
+                return True
+        return False
+
+    def _again(self, purpose: str, tokens: int | None, **changes: Any) -> list[Step]:
+        """Both arms once more, with no filters but those in `changes`."""
+        sampling = replace(self.sampling, **{"top_p": 1, "top_k": 0, "min_p": 0, **changes})
+        requests = (replace(arm.request, sampling=sampling, max_tokens=tokens) for arm in self.arms)
+        return [Step(purpose, request) for request in requests]
 
     def _is_filtered(self) -> bool:
         asked = self.sampling

@@ -104,7 +104,7 @@ class BenchmarkTab(QWidget):
             self.errors.add(outcome.message)
         self._cancel, plan = None, self._plan
         self.status.setText(
-            f"{self._model}  ·  {len(self._runs):,} of {plan.runs:,} replies timed  ·  "
+            f"{self._model} · {len(self._runs):,} of {plan.runs:,} replies timed · "
             f"greedy, up to {plan.max_tokens} tokens each"
         )
         self._refresh()

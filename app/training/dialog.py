@@ -11,6 +11,7 @@ from app.widgets.choice import Choice, Segments
 from app.widgets.plot import Axis, Mark, Plot, Series
 from app.widgets.status import STEPS, Banner, short_name
 from app.worker.session import Session
+from engine.request import Speculation
 from engine.train.job import TRAINABLE, TrainingJob, TrainingProgress
 from models.errors import HunchError
 from models.locate import locate
@@ -39,12 +40,13 @@ class TrainDialog(QDialog):
     def __init__(self, session: Session, model: str, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self.setWindowTitle("Train a drafter")
+        self.setObjectName("training")
         self._session = session
         self.run = TrainingRun.of(session, model)
         self.kind = Segments("Kind of head", [KINDS[kind][0] for kind in TRAINABLE])
         self.minutes = Choice("Time budget", {each: duration(each) for each in MINUTES}, 30.0)
         self.about = label(style="muted", wrap=True)
-        self.sources = Sources(self.run)
+        self.sources = Sources(self.run.selection)
         self.phase, self.left = label(style="heading"), label(style="muted")
         self.bar = QProgressBar(maximum=STEPS, textVisible=False, accessibleName="Time spent")
         self.plot = Plot(
@@ -55,10 +57,12 @@ class TrainDialog(QDialog):
         self.note = label(style="muted", wrap=True)
         self.errors, self.notices = Banner("error"), Banner("notice")
         self.action = button("Start", self._act, "primary")
+        self.use = button("Use this head", self._use, "primary")
         self._lay_out()
         self._open_on_earlier_work()
         self.kind.chosen.connect(self._on_kind)
-        self.sources.refused.connect(self.errors.add)
+        self.run.selection.refused.connect(self.errors.add)
+        self.run.selection.changed.connect(self._refresh)
         self.run.noticed.connect(self.notices.add)
         self.run.changed.connect(self._refresh)
         session.changed.connect(self._refresh)
@@ -74,9 +78,8 @@ class TrainDialog(QDialog):
         self.plot.setMinimumSize(WIDTH - 32, 180)
         state = column(row(self.phase, STRETCH, self.left), self.bar, self.plot, margins=(16,) * 4)
         close = button("Close", self.close)
-        close.setAutoDefault(False)
-        self.action.setDefault(True)
-        footer = row(self.note, 12, close, self.action)
+        self.again = button("Train again", self._act)
+        footer = row(self.note, 12, close, self.again, self.action, self.use)
         footer.setStretch(0, 1)
         top = column(label("Train a drafter", "title"), pitch, gap=4)
         parts = top, self._form, frame(state, "card"), self.notices, self.errors, footer
@@ -114,27 +117,44 @@ class TrainDialog(QDialog):
             self.run.pause()
             return
         self.errors.clear()
+        material = self.run.selection.material()
         try:
-            self.run.start(TrainingJob(self.drafter, self.minutes.value, *self.sources.material()))
+            self.run.start(TrainingJob(self.drafter, self.minutes.value, *material))
         except HunchError as error:
             self.errors.add(str(error))
+
+    def _use(self) -> None:
+        """By kind and not by folder, so that the choice stays good for the next model."""
+        rule = self._session.store.current.speculation.acceptance
+        self._session.choose_speculation(Speculation(self.drafter, acceptance=rule))
+        self.accept()
 
     def _refresh(self) -> None:
         run = self.run
         if not run.running and not self._form.isEnabled():  # it has just ended
             self._read_disk()
         progress = self._progress()
-        resumable = progress is not None and progress.phase != "done"
         self._form.setEnabled(not run.running)
         self.about.setText(KINDS[self.drafter][1])
-        self.action.setText("Pause" if run.running else "Resume" if resumable else "Start")
-        self.action.setEnabled(not run.pausing)
+        self._show_buttons(progress)
         self.phase.setText(self._phase(progress))
         self.note.setText(self._note(progress))
         self._show_figures(progress)
         if run.failure:
             self.errors.add(run.failure)
             run.failure = None
+
+    def _show_buttons(self, progress: TrainingProgress | None) -> None:
+        run, done = self.run, progress is not None and progress.phase == "done"
+        offered = done and not run.running and self._session.model == run.model
+        resumable = progress is not None and not done
+        self.action.setText("Pause" if run.running else "Resume" if resumable else "Start")
+        for each in (self.action, self.again):
+            each.setEnabled(not run.pausing and not run.selection.reading)
+        self.action.setVisible(not offered)
+        self.again.setVisible(offered)
+        self.use.setVisible(offered)
+        (self.use if offered else self.action).setDefault(True)
 
     def _progress(self) -> TrainingProgress | None:
         """Of the kind on show: this session's, or else what an earlier run left on disk."""
@@ -160,7 +180,7 @@ class TrainDialog(QDialog):
         if self.run.running:
             return "It goes on if you close this. Chat waits until you pause."
         if progress and progress.phase == "done":
-            return f"The drafter {self.drafter} now uses this head."
+            return f"It is saved. Auto finds it, and so does the drafter {self.drafter}."
         if self._session.model != self.run.model:
             return f"This loads the model in place of {short_name(self._session.model)}."
         if progress:
@@ -183,6 +203,6 @@ class TrainDialog(QDialog):
             progress.tokens and f"{progress.tokens:,} tokens",
             progress.phase != "done" and f"{duration(progress.seconds_left / 60)} left",
         )
-        self.left.setText("  ·  ".join(str(fact) for fact in facts if fact))
+        self.left.setText(" · ".join(str(fact) for fact in facts if fact))
         newest = [Mark("", point) for point in curve[-1:]]
         self.plot.show_data([Series("", curve)], newest, reach=(whole / 60, 1))

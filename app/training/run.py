@@ -1,19 +1,17 @@
 """A session's training job. It outlives the dialog, so that closing that does not stop it."""
 
 from collections.abc import Callable
-from pathlib import Path
 
 from PySide6.QtCore import QObject, Signal
 
+from app.training.selection import Selection
 from app.worker.protocol import Done, Event, Failed
 from app.worker.session import Session
 from engine.records import Notice
 from engine.train.job import TrainingJob, TrainingProgress
 from models.errors import HunchError
 
-__all__ = ["Material", "TrainingRun"]
-
-Material = tuple[tuple[str, ...], tuple[str, ...]]  # prompts, and texts
+__all__ = ["TrainingRun"]
 
 
 class TrainingRun(QObject):
@@ -27,8 +25,7 @@ class TrainingRun(QObject):
         self.progress: TrainingProgress | None = None
         self.failure: str | None = None
         self.pausing = False
-        self.files: dict[Path, Material] = {}
-        self.use_chats = False
+        self.selection = Selection(self)
         self._session = session
         self._cancel: Callable[[], None] | None = None
 
