@@ -28,7 +28,9 @@ class Bulletin(QWidget):
         self.start_anew = button("New chat", conversation.open)
         self.full = Offer("notice", self.make_room, self.start_anew)
         self.notices, self.errors = Banner("notice"), Banner("error")
-        parts = self.progress, self.left_out, self.waiting, self.notices, self.errors, self.full
+        self.storage = Banner("error")  # trouble with files, which only the user dismisses
+        banners = self.storage, self.notices, self.errors
+        parts = self.progress, self.left_out, self.waiting, *banners, self.full
         self.setLayout(column(*parts, gap=GAP, margins=(0, 0, 0, GAP)))
         self._connect()
 
@@ -50,7 +52,7 @@ class Bulletin(QWidget):
         session.started.connect(self.errors.clear)
         session.noticed.connect(self.notices.add)
         session.refused.connect(self._show_error)
-        session.store.unsaved.connect(self._show_error)
+        session.store.unsaved.connect(self.storage.add)
 
     def _show_chat(self) -> None:
         count = self._conversation.chat.left_out

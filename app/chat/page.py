@@ -20,13 +20,14 @@ from app.widgets.basics import STRETCH, column, frame, row
 from app.widgets.legend import Legend
 from app.widgets.preference import PreferenceSwitch
 from app.worker.session import Session
+from engine.records import Round
 from engine.request import Attachment
 
 __all__ = ["ChatPage"]
 
 
 class ChatPage(QWidget):
-    round_chosen = Signal(object)
+    round_chosen = Signal(object, object)  # a round, and all those of its request
 
     def __init__(self, session: Session) -> None:
         super().__init__()
@@ -49,6 +50,8 @@ class ChatPage(QWidget):
         self._connect_reports()
         self._show_settings()
         self._show_chat()
+        for warning in filter(None, (session.store.warning, self.history.warning)):
+            self.bulletin.storage.add(warning)
 
     def new_chat(self) -> None:
         self.conversation.open()
@@ -77,7 +80,7 @@ class ChatPage(QWidget):
 
     def _lay_out(self) -> None:
         self._stack = QStackedWidget()
-        self._stack.setMinimumWidth(540)
+        self._stack.setMinimumWidth(610)
         self._stack.addWidget(self.welcome)
         self._stack.addWidget(self.transcript)
         key = row(self.legend, STRETCH, self.show_rejected, 6, self.colours, margins=(4, 0, 4, 0))
@@ -97,7 +100,7 @@ class ChatPage(QWidget):
         self.transcript.continue_requested.connect(lambda _: self.resume())
         self.transcript.round_clicked.connect(self._choose_round)
         self.bulletin.room_asked.connect(self._make_room)
-        self.inspector.speed.timeline.round_chosen.connect(self.round_chosen)
+        self.inspector.speed.timeline.round_chosen.connect(self._choose_recent_round)
         self.inspector.system.edited.connect(self.conversation.set_system)
 
     def _connect_reports(self) -> None:
@@ -108,7 +111,7 @@ class ChatPage(QWidget):
         conversation.returned.connect(self._give_back)
         self.inspector.speed.refreshed.connect(self._show_context)
         self.composer.tray.refused.connect(self.errors.add)
-        self.history.failed.connect(self.errors.add)
+        self.history.failed.connect(self.bulletin.storage.add)
         session.changed.connect(self._show_model)
         session.store.changed.connect(self._show_settings)
 
@@ -117,11 +120,7 @@ class ChatPage(QWidget):
         self.conversation.ask(text, files, place)
 
     def _edit(self, turn: Turn, text: str) -> None:
-        place = self.conversation.turns.index(turn)
-        if self.conversation.busy:
-            self.composer.begin_edit(text, turn.attachments, place)
-        else:
-            self._ask(text, turn.attachments, place)
+        self._ask(text, turn.attachments, self.conversation.turns.index(turn))
 
     def _make_room(self) -> None:
         with self.conversation.making_room():
@@ -134,7 +133,10 @@ class ChatPage(QWidget):
             self.composer.begin_edit(turn.question, turn.attachments, place)
 
     def _choose_round(self, turn: Turn, index: int) -> None:
-        self.round_chosen.emit(turn.rounds[index])
+        self.round_chosen.emit(turn.rounds[index], turn.rounds_beside(index))
+
+    def _choose_recent_round(self, round_: Round) -> None:
+        self.round_chosen.emit(round_, self.conversation.turns[-1].latest_rounds)
 
     def _show_chat(self) -> None:
         self.composer.detach_edit()

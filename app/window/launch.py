@@ -66,8 +66,6 @@ def open_window(store: SettingsStore, *, named: bool = False) -> MainWindow:
         session.restart()
     else:
         window.pages.open("models")
-    for warning in filter(None, (store.warning, window.chat.history.warning)):
-        window.chat.notices.add(warning)
     return window
 
 

@@ -1,5 +1,7 @@
 """The window: a sidebar, and a toolbar over the open page."""
 
+from collections.abc import Sequence
+
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QCloseEvent, QKeyEvent
 from PySide6.QtWidgets import QMainWindow
@@ -44,9 +46,9 @@ class MainWindow(QMainWindow):
     def toggle_inspector(self) -> None:
         self.chat.inspector.setVisible(self.chat.inspector.isHidden())
 
-    def show_round(self, round_: Round) -> None:
+    def show_round(self, round_: Round, reply: Sequence[Round] = ()) -> None:
         self.pages.open("lab")
-        self.pages.lab.show_round(round_)
+        self.pages.lab.show_round(round_, reply)
 
     def train(self) -> None:
         from app.training.dialog import TrainDialog  # late, like the pages
