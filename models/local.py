@@ -14,7 +14,7 @@ from models.weights import missing_shards, weight_files
 __all__ = ["installed_models", "is_installed"]
 
 PARTIAL = ".hunch.incomplete"
-REPO_ID = re.compile(r"(\w[\w.-]*/)?\w[\w.-]*", re.ASCII)
+REPO_ID = re.compile(r"(\w[\w.-]{0,95}/)?\w[\w.-]{0,95}", re.ASCII)
 TOKENIZER_FILES = {"tokenizer.json", "tokenizer.model", "vocab.json", "tiktoken.model"}
 TEMPLATE_FILES = ("chat_template.jinja", "chat_template.json")
 GENERATORS = ("ForCausalLM", "ForConditionalGeneration", "LMHeadModel")

@@ -55,10 +55,6 @@ class Download:
             return None
         return max(self.done - recent[0][1], 0) / (now - recent[0][0]) or None
 
-    @property
-    def seconds_left(self) -> float | None:
-        return (self.total - self.done) / speed if (speed := self.speed) else None
-
     def record(self, progress: Progress) -> None:
         self.done, self.total = progress.done, progress.total
         now = time.monotonic()

@@ -1,11 +1,33 @@
 """The Models page."""
 
-from PySide6.QtCore import Signal
-from PySide6.QtWidgets import QWidget
+from functools import partial
 
-from app.widgets.basics import STRETCH, column, label
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtGui import QShowEvent
+from PySide6.QtWidgets import QFileDialog, QScrollArea, QWidget
+from rich.filesize import decimal
+
+from app.library.download_row import DownloadRow
+from app.library.finder import Finder
+from app.library.installed_row import InstalledRow
+from app.library.library import Library
+from app.library.offer_row import Cost, OfferRow, Steps
+from app.library.recommendation import Recommendation
+from app.library.rows import Section, title_of
+from app.library.token_dialog import TokenDialog
+from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.status import Banner
 from app.worker.session import Session
-from models.local import installed_models
+from models.catalog import Entry, entries
+from models.hub.errors import NeedsTokenError
+from models.inventory import add_folder
+from models.memory import this_machine
+from models.queue import Download
+
+__all__ = ["LibraryPage"]
+
+WIDTH = 980
+MARGIN = 28
 
 
 class LibraryPage(QWidget):
@@ -13,5 +35,115 @@ class LibraryPage(QWidget):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        names = map(label, installed_models())
-        self.setLayout(column(label("Models", "title"), *names, STRETCH, margins=(28, 24, 28, 24)))
+        self._session = session
+        self.library = library = Library(self)
+        self._steps = Steps(self._chat, self.ask_for_token)
+        self.machine = label("Looking for models…", "lead")
+        self.notices, self.errors = Banner("notice"), Banner("error")
+        self.finder = Finder(library, self._steps)
+        self.recommendation = Recommendation(library)
+        self.downloads = Section("Downloads")
+        self.installed = Section("Installed")
+        self.catalog = Section("Models with a drafter to match")
+        self.catalog.note.setText("Sizes and memory are estimates")
+        self._lay_out()
+        self.setFocusProxy(self.finder.field)
+        self.finder.folder_named.connect(self.add_folder)
+        library.changed.connect(self._refresh)
+        library.downloaded.connect(self._on_downloaded)
+        library.noticed.connect(self.notices.add)
+        library.failed.connect(self.errors.add)
+
+    def showEvent(self, event: QShowEvent) -> None:
+        self.library.rescan()  # the chat page and other programs download too
+        super().showEvent(event)
+
+    def add_folder(self, folder: str) -> None:
+        def report(name: str) -> None:
+            self.notices.add(f"{title_of(name)} is on the list. Its files stay where they are.")
+            self.library.rescan()
+
+        self.errors.clear()
+        self.library.run(partial(add_folder, folder), report)
+
+    def ask_for_token(self) -> None:
+        dialog = TokenDialog(self)
+        dialog.signed_in.connect(self._on_sign_in)
+        dialog.open()
+
+    def _lay_out(self) -> None:
+        heading = column(label("Models", "title"), self.machine, gap=2)
+        tools = button("Add a folder…", self._ask_for_folder), button("Token…", self.ask_for_token)
+        # Above the scrolled part, so that a message is seen wherever its cause lies.
+        top = column(row(heading, STRETCH, *tools), self.notices, self.errors, gap=12)
+        lists = self.finder, self.recommendation, self.downloads, self.installed, self.catalog
+        self.scroll_area = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self.scroll_area.setWidget(_centred(frame(column(*lists, STRETCH, gap=22)), 0, MARGIN))
+        layout = column(_centred(frame(top), 24, 16), self.scroll_area, gap=0)
+        layout.setStretch(1, 1)
+        self.setLayout(layout)
+
+    def _refresh(self) -> None:
+        library = self.library
+        if library.free is not None:
+            memory, free = this_machine().memory_gb, decimal(library.free)
+            self.machine.setText(f"{memory} GB of memory  ·  {free} free on the disk")
+        self.recommendation.setHidden(library.free is None or bool(library.runnable))
+        self.downloads.show_rows(
+            {i: partial(DownloadRow, i, library, self.ask_for_token) for i in library.downloads}
+        )
+        here = [m for m in library.models if m.runs or not library.is_queued(m.name)]
+        self.installed.show_rows(
+            {m: partial(InstalledRow, m, library, self._session, self._chat) for m in here}
+        )
+        self.installed.note.setText(decimal(sum(model.size for model in here)))
+        offers = [entry for entry in entries() if entry.id not in library.runnable]
+        self.catalog.show_rows({entry.id: partial(self._offer, entry) for entry in offers})
+
+    def _offer(self, entry: Entry) -> OfferRow:
+        tier = f"{entry.memory_gb} GB Mac" if entry.platforms == ["mac"] else ""
+        tags, cost = [entry.pair_name, tier], Cost.of_entry(entry)
+        return OfferRow(entry.id, entry.about, tags, cost, self.library, self._steps)
+
+    def _chat(self, model: str) -> None:
+        session = self._session
+        if session.model != model or session.process is None:
+            if session.busy:  # loading another model would break that work off
+                doing = session.activity or "Writing a reply"
+                self.errors.add(f"{doing} holds the engine; let that end, or stop it, first.")
+                return
+            session.choose_model(model)
+        self.chat_requested.emit()
+
+    def _on_downloaded(self, item: Download) -> None:
+        for note in item.notes:
+            self.notices.add(note)
+        runnable = set(self.library.runnable)
+        is_first = item.model in runnable and runnable <= set(item.repos)
+        if is_first and self._session.info is None and not item.notes:
+            self._chat(item.model)
+        else:
+            self.notices.add(f"{title_of(item.model)} is ready.")
+
+    def _on_sign_in(self, account: str) -> None:
+        self.notices.add(f"Signed in to Hugging Face as {account}.")
+        for item in self.library.downloads:
+            if isinstance(item.failure, NeedsTokenError):
+                self.library.download(item.model)
+        if not self.finder.token.isHidden():
+            self.finder.find_models()
+
+    def _ask_for_folder(self) -> None:
+        dialog = QFileDialog(self, "Choose a model’s folder")
+        dialog.setFileMode(QFileDialog.FileMode.Directory)
+        dialog.fileSelected.connect(self.add_folder)
+        dialog.finished.connect(dialog.deleteLater)
+        dialog.open()
+
+
+def _centred(content: QWidget, top: int, bottom: int) -> QWidget:
+    content.setMaximumWidth(WIDTH)
+    layout = row(STRETCH, content, STRETCH, gap=0, margins=(MARGIN, top, MARGIN, bottom))
+    layout.setStretch(1, WIDTH)
+    return frame(layout, "scrolled")

@@ -24,7 +24,7 @@ def test_describes_the_tensors_of_every_shard(read, tmp_path):
     checkpoint = read({})
     assert checkpoint.tensors == {
         "a": TensorInfo(tmp_path / FIRST, (2, 3), "F32"),
-        "b": TensorInfo(tmp_path / SECOND, (500,), "F16"),
+        "b": TensorInfo(tmp_path / SECOND, (50_000,), "F16"),
     }
     assert checkpoint.generation_config == {"temperature": 0.6}
     assert checkpoint.text_config == checkpoint.config

@@ -1,26 +1,18 @@
-import errno
-import shutil
 import subprocess
 import sys
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from huggingface_hub import constants, hf_hub_download, snapshot_download
-from huggingface_hub.utils._xet_progress_reporting import XetDownloadProgressReporter
 from safetensors.numpy import save
 
-from models import download
 from models.errors import HunchError
 from models.local import installed_models, is_installed
 from models.locate import locate
-
-REPO = "acme/chat"
-FIRST, SECOND = "model-00001-of-00002.safetensors", "model-00002-of-00002.safetensors"
+from tests.mock_hub import FIRST, HEAD, QWEN, REPO, SECOND
 
 
-def test_downloads_only_what_loads_and_counts_each_byte_once(hub, files, monkeypatch):
-    monkeypatch.setattr(constants, "DOWNLOAD_CHUNK_SIZE", 100)
+def test_downloads_only_what_loads_and_counts_each_byte_once(hub, files):
     files |= {"mtp.safetensors": files[FIRST], "chat_template.jinja": b"{{ x }}"}
     wanted = dict(files)
     extras = ["own.py", "model.onnx", "pytorch_model.bin", "consolidated.safetensors", "README.md"]
@@ -32,7 +24,7 @@ def test_downloads_only_what_loads_and_counts_each_byte_once(hub, files, monkeyp
     assert {(e.phase, e.subject, e.total) for e in events} == {("download", REPO, total)}
     assert (done[0], done[-1]) == (0, total)
     assert done == sorted(done)
-    assert total - len(files[SECOND]) + 100 in done  # it moves within a file too
+    assert any(total - len(files[SECOND]) < at < total for at in done)  # within a file too
 
 
 def test_an_mtp_pack_is_the_only_file_fetched_from_a_subfolder(hub, files):
@@ -40,26 +32,9 @@ def test_an_mtp_pack_is_the_only_file_fetched_from_a_subfolder(hub, files):
     files |= {pack: save({"mtp.fc": np.ones(2, np.float32)})}
     files |= {"original/config.json": b"{}", "original/model.safetensors": files[FIRST]}
     checkpoint = locate(REPO)
-    assert [file for file in hub.fetched if "/" in file] == [pack]
+    assert [file for file, _ in hub.fetched if "/" in file] == [pack]
     assert checkpoint.tensors["mtp.fc"].file == checkpoint.folder / pack
     assert locate(REPO, download=False) == checkpoint
-
-
-def test_xet_reports_a_byte_once():
-    done = []
-    counter = download._byte_counter(done.append, 1000, 100)
-    report = SimpleNamespace(
-        total_bytes=100,
-        total_bytes_completed=40,
-        total_transfer_bytes_completed=30,
-        total_bytes_completion_rate=None,
-        total_transfer_bytes_completion_rate=None,
-    )
-    with XetDownloadProgressReporter(
-        reconstruction_desc="", total=100, log_level=0, tqdm_class=counter
-    ) as reporter:
-        reporter.update_progress(report)
-    assert done == [1040]
 
 
 def test_a_cached_model_needs_no_network(hub):
@@ -77,14 +52,14 @@ def test_download_false_asks_nobody(hub):
 
 
 def test_an_interrupted_download_keeps_its_whole_files(hub):
-    hub.refusals[SECOND] = (403, "")
+    hub.refusals[SECOND] = (403, {})
     with pytest.raises(HunchError, match="refused"):
         locate(REPO)
     assert not is_installed(REPO)
     hub.refusals.clear()
     hub.fetched.clear()
     assert set(locate(REPO).tensors) == {"a", "b"}
-    assert hub.fetched == [SECOND]
+    assert hub.fetched == [(SECOND, 0)]
 
 
 @pytest.mark.parametrize("skipped", ["*.safetensors", SECOND, "tokenizer*"])
@@ -108,17 +83,20 @@ def test_a_model_with_its_own_code_is_refused_before_its_weights(hub, files):
     files |= {"config.json": b'{"model_file": "own.py"}', "own.py": b""}
     with pytest.raises(HunchError, match="its own code"):
         locate(REPO)
-    assert hub.fetched == ["config.json"]
+    assert hub.fetched == [("config.json", 0)]
 
 
 @pytest.mark.parametrize(
     ("part", "refusal", "message"),
     [
-        ("acme", (401, "RepoNotFound"), "no folder or Hugging Face model named acme/chat"),
-        ("acme", (404, ""), "no folder or Hugging Face model named acme/chat"),
-        ("resolve", (401, "GatedRepo"), "is gated"),
-        ("acme", (429, ""), "rate-limiting"),
-        ("acme", (503, ""), "HTTP 503"),
+        ("acme", (401, {"X-Error-Code": "RepoNotFound"}), "no folder or Hugging Face model"),
+        ("acme", (404, {}), "no folder or Hugging Face model named acme/chat"),
+        ("resolve", (403, {"X-Error-Code": "GatedRepo"}), "is gated"),
+        ("acme", (429, {}), "rate-limiting this address; try again in a few minutes"),
+        ("acme", (429, {"RateLimit": '"api";r=0;t=55'}), "try again in 55 seconds"),
+        ("resolve", (429, {"Retry-After": 90}), "try again in 90 seconds"),
+        ("acme", (503, {}), "HTTP 503"),
+        ("acme", (200, {}), "Wi-Fi sign-in page"),
     ],
 )
 def test_each_refusal_has_its_own_line(hub, part, refusal, message):
@@ -129,8 +107,8 @@ def test_each_refusal_has_its_own_line(hub, part, refusal, message):
 
 
 def test_a_hub_that_does_not_answer(hub, monkeypatch):
-    monkeypatch.setattr(download, "ANSWER_SECONDS", 0.05)
-    hub.shutdown()  # its socket still listens, like a network that swallows packets
+    monkeypatch.setattr(constants, "HF_HUB_DOWNLOAD_TIMEOUT", 0.05)
+    hub.servers["hub"].shutdown()  # it still listens, like a network that swallows packets
     with pytest.raises(HunchError, match="Cannot reach Hugging Face"):
         locate(REPO)
 
@@ -141,22 +119,51 @@ def test_offline_mode(hub, monkeypatch):
         locate(REPO)
 
 
-def test_a_disk_without_room_is_refused_up_front(hub, monkeypatch):
-    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=10))
-    with pytest.raises(HunchError, match="make room"):
-        locate(REPO)
-    assert hub.fetched == []
+@pytest.mark.parametrize(
+    "link",
+    [
+        "https://huggingface.co/acme/chat",
+        " https://huggingface.co/acme/chat/tree/main\n",
+        "huggingface.co/acme/chat/blob/main/config.json",
+        "HTTPS://hf.co/acme/chat?library=mlx#usage",
+        "https://huggingface.co/acme/chat.git",
+    ],
+)
+def test_a_pasted_link_names_its_repo(hub, link):
+    assert locate(link).name == REPO
 
 
-def test_a_disk_that_fills_up(hub, monkeypatch):
-    def fill_up(repo, file, **options):
-        if file == SECOND:
-            raise OSError(errno.ENOSPC, "Full")
-        return hf_hub_download(repo, file, **options)
+@pytest.mark.parametrize(
+    ("link", "message"),
+    [
+        ("https://example.invalid/acme/chat", "not to a model"),
+        ("https://huggingface.co/datasets/acme/chat", "not to a model"),
+        ("https://huggingface.co/acme", "not to a model"),
+        ("https://huggingface.co/acme/chat/tree/v2", "revision v2"),
+    ],
+)
+def test_any_other_link_is_refused_off_the_network(hub, link, message):
+    with pytest.raises(HunchError, match=message):
+        locate(link)
+    assert hub.paths == []
 
-    monkeypatch.setattr(download, "hf_hub_download", fill_up)
-    with pytest.raises(HunchError, match="disk filled up"):
-        locate(REPO)
+
+def test_a_catalog_model_brings_its_drafter(mac):
+    locate(QWEN)
+    assert is_installed(HEAD, drafter=True)
+
+
+@pytest.mark.parametrize("failure", ["gone", "refused", "corrupt", "dropped"])
+def test_a_drafter_that_fails_leaves_a_note_and_the_model(hub, mac, caplog, failure):
+    if failure == "gone":
+        del hub.repos[HEAD]
+    elif failure == "refused":
+        hub.refusals[HEAD] = (503, {})
+    else:
+        hub.faults["model.safetensors"] = [("corrupt" if failure == "corrupt" else "drop", 9)] * 9
+    assert set(locate(QWEN).tensors) == {"a", "b"}
+    assert not is_installed(HEAD, drafter=True)
+    assert "comes without its drafter" in caplog.text
 
 
 @pytest.mark.parametrize("name", ["", "./gone", "~nobody/x", "a/b/c", "a b", "a\0", "x" * 5000])

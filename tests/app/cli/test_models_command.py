@@ -1,0 +1,92 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from models.local import cached_repos, is_installed
+from tests.mock_hub import HEAD, QWEN, REPO, SECOND, empty_machine, files, hub, mac
+
+__all__ = ["empty_machine", "files", "hub", "mac"]
+
+
+def test_pull_list_and_remove_a_pair(hunch, hub, mac):
+    assert "No model is installed" in hunch("models").out
+    pulled = hunch("models", "pull")
+    assert (pulled.status, pulled.out) == (0, f"{QWEN} is ready.\n")
+    assert f"with {HEAD}: 101.7 kB to download" in pulled.err
+    assert "101.7 kB of 101.7 kB" in pulled.err
+    listed = json.loads(hunch("models", "list", "--json").out)
+    assert [(m["name"], m["role"]) for m in listed["installed"]] == [
+        (QWEN, "chat"),
+        (HEAD, "drafter"),
+    ]
+    assert QWEN not in [entry["name"] for entry in listed["catalog"]]
+    assert "drafters: mtp" in hunch("models", "list").out
+    removed = json.loads(hunch("models", "remove", QWEN.lower(), "--json").out)
+    assert removed == {
+        "removed": [QWEN, HEAD],
+        "freed": sum(m["size"] for m in listed["installed"]),
+    }
+    assert cached_repos() == []
+
+
+def test_a_dry_run_gives_the_cost_and_downloads_nothing(hunch, hub, mac, files):
+    run = hunch("models", "pull", f"hf.co/{QWEN}", "--no-drafter", "--dry-run", "--json")
+    answer = json.loads(run.out)
+    assert (answer["size"], answer["drafter"]) == (sum(map(len, files.values())), None)
+    assert answer["fit"]["verdict"] == "fits"
+    assert cached_repos() == []
+
+
+def test_any_drafter_can_be_pulled_with_any_model(hunch, mac):
+    assert hunch("models", "pull", REPO, "--drafter-model", HEAD).status == 0
+    assert cached_repos() == [REPO, HEAD]
+
+
+def test_a_second_pull_resumes(hunch, hub):
+    hub.faults[SECOND] = [("drop", 70_000)] * 4
+    assert hunch("models", "pull", REPO).status == 2
+    assert "unfinished" in hunch("models").out
+    assert hunch("models", "pull", REPO).status == 0
+    assert hub.starts(SECOND)[-1] == 70_000
+
+
+def test_search(hunch, hub):
+    hub.cards[REPO] = {"downloads": 12345, "likes": 6, "gated": "manual"}
+    row = hunch("models", "search", "chat").out.splitlines()[1]
+    assert row.split() == [REPO, "12,345", "6", "Gated"]
+    assert json.loads(hunch("models", "search", "no", "such", "--json").out) == {"models": []}
+
+
+def test_a_folder_is_listed_and_unlisted_but_never_deleted(hunch, hub, tiny_llama):
+    assert "delete it yourself" in hunch("models", "remove", tiny_llama).err
+    assert hunch("models", "pull", tiny_llama).status == 0
+    assert str(tiny_llama) in hunch("models").out
+    assert "Its files stay" in hunch("models", "remove", tiny_llama).out
+    assert str(tiny_llama) not in hunch("models").out
+    assert is_installed(str(tiny_llama))
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["pull", "acme/missing"], "named acme/missing"),
+        (["pull", REPO, "--drafter-model", "acme/missing"], "named acme/missing"),
+        (["pull", ""], "There is no model"),
+        (["remove", REPO], "not in the Hugging Face cache"),
+        (["search", " "], "A search needs"),
+        (["fetch"], "invalid choice"),
+    ],
+)
+def test_a_mistake_is_one_line(hunch, hub, arguments, message):
+    run = hunch("models", *arguments)
+    assert (run.status, run.out, run.err.count("\n")) == (2, "", 1)
+    assert message in run.err
+
+
+def test_the_first_reply_comes_although_the_drafter_does_not(hunch, hub, mac, tiny_llama, caplog):
+    hub.repos[QWEN] = {file.name: file.read_bytes() for file in Path(tiny_llama).iterdir()}
+    hub.refusals[HEAD] = (503, {})
+    run = hunch("generate", "Hello", "--max-tokens", 2, "--drafter", "none", "--json")
+    assert run.status == 0 and json.loads(run.out)["prompt_tokens"]
+    assert f"failed to download {HEAD}" in caplog.text

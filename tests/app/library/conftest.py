@@ -1,0 +1,40 @@
+import pytest
+
+from app.library.page import LibraryPage
+from app.settings import SettingsStore
+from app.widgets.theme import LIGHT, apply_theme
+from app.worker.session import Session
+from tests.app.window.script import wait
+from tests.mock_hub import empty_machine, files, hub, mac
+
+__all__ = ["empty_machine", "files", "hub", "mac"]
+
+
+class NoEngine(Session):
+    """Only notes the model that it is asked to load."""
+
+    def choose_model(self, model):
+        self.model = model
+
+
+@pytest.fixture
+def launch(qtbot, qapp, empty_machine):
+    """Opens the page as a new launch would."""
+    apply_theme(qapp, LIGHT)
+    pages = []
+
+    def open_page(kind=NoEngine):
+        session = kind(SettingsStore())
+        page = LibraryPage(session)
+        page.session, page.chats = session, []
+        page.chat_requested.connect(lambda: page.chats.append(session.model))
+        pages.append(page)
+        qtbot.addWidget(page, before_close_func=lambda page: page.session.close())
+        page.resize(940, 700)
+        page.show()
+        wait(qtbot, lambda: page.library.free)
+        return page
+
+    yield open_page
+    for page in pages:
+        page.library.queue.close(60)
