@@ -1,5 +1,6 @@
 """The inspector's frame and its tabs."""
 
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFrame, QScrollArea, QStackedWidget, QWidget
 
 from app.inspector.sampling import SamplingView
@@ -26,6 +27,7 @@ class Inspector(QFrame):
         for view in self._views:
             page = QScrollArea()
             page.setWidgetResizable(True)
+            page.setFocusPolicy(Qt.FocusPolicy.NoFocus)
             page.setWidget(frame(column(view, margins=(20, 0, 20, 12)), "scrolled"))
             stack.addWidget(page)
         self.tabs.chosen.connect(stack.setCurrentIndex)

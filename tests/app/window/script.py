@@ -2,6 +2,7 @@
 
 from PySide6.QtCore import Qt
 
+from app.worker.protocol import Done
 from engine.records import ANCHOR, TARGET, Guess, Kind, Round, Span, Token
 
 PATIENCE = 90_000  # ms; a bound on a hang, not a measure of speed
@@ -46,6 +47,15 @@ def click(qtbot, button):
 def send(qtbot, window, text):
     window.chat.composer.draft.setPlainText(text)
     qtbot.keyClick(window.chat.composer.draft, Qt.Key.Key_Return)
+
+
+def exchange(qtbot, window, question, answer="Yes."):
+    """Ask a scripted engine. Returns the request that it got."""
+    send(qtbot, window, question)
+    request = window.session.process.command
+    reply = scripted(0, (answer, Kind.PLAIN), finish_reason="stop")
+    window.session.process.say(reply, Done(), last=True)
+    return request
 
 
 def wait(qtbot, condition):

@@ -1,36 +1,24 @@
 """The real window against the real engine process."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
-import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QInputDialog
 
-from app.window.launch import open_window
+from app.worker.caretaker import Caretaker
 from engine.records import Kind
-from engine.request import Sampling, Speculation
+from engine.request import Speculation
 from engine.summary import summarise
-from tests.app.window.script import PATIENCE, click, copied, finish, pick, send, wait
+from engine.train.job import TrainingJob, TrainingProgress
+from tests import tiny
+from tests.app.window.script import PATIENCE, click, finish, pick, send, wait
 
-REPEAT = "Repeat exactly: the quick brown fox jumps over the lazy dog by the old mill."
-
-
-@pytest.fixture
-def launch(store):
-    windows = []
-
-    def launch(model, max_tokens=12):
-        store.override(model=str(model), sampling=Sampling(temperature=0), max_tokens=max_tokens)
-        windows.append(open_window(store))
-        return windows[-1]
-
-    yield launch
-    for window in windows:
-        window.close()
-        window.deleteLater()
+FIXTURES = Path(__file__).parents[2] / "fixtures"
 
 
 def ask(qtbot, window, text):
@@ -40,33 +28,59 @@ def ask(qtbot, window, text):
     return window.chat.conversation.turns[-1]
 
 
+def regenerate(qtbot, window):
+    click(qtbot, window.chat.transcript.views[-1].regenerate)
+    finish(qtbot, window)
+    assert window.chat.errors.message.text() == ""
+    return window.chat.conversation.turns[-1]
+
+
+def edit(qtbot, view, text):
+    click(qtbot, view.edit)
+    view.question.editor.draft.setPlainText(text)
+    qtbot.keyClick(view.question.editor.draft, Qt.Key.Key_Return)
+
+
 def type_repo(menu, window, text):
     pick(menu, "Hugging Face")
     dialog = next(each for each in window.findChildren(QInputDialog) if each.isVisible())
-    dialog.setTextValue(text)
+    dialog.setTextValue(str(text))
     dialog.accept()
 
 
-def test_a_real_model_gives_one_answer_with_speculation_on_and_off(qtbot, launch, smol):
-    window = launch(smol, max_tokens=10)
-    chat = window.chat
-    pick(window.drafter_picker.choices, "ngram")
-    fast = ask(qtbot, window, REPEAT)  # sent while the model still loads
-    answer = chat.transcript.views[0].answer
-    wait(qtbot, lambda: answer.caught_up)
-    assert copied(answer) == fast.answer
-    assert "quick brown fox" in fast.answer
-    assert summarise(fast.rounds).accepted > 0
-    assert (
-        chat.inspector.speed.rate.value.text() == f"{summarise(fast.rounds).tokens_per_second:.1f}"
-    )
+def type_drafter_model(window, text):
+    picker = window.toolbar.drafter_picker
+    picker.fill()
+    type_repo(next(filter(None, (each.menu() for each in picker.choices.actions()))), window, text)
 
-    click(qtbot, window.speculate)
-    click(qtbot, chat.transcript.views[0].regenerate)
-    finish(qtbot, window)
-    [plain] = chat.conversation.turns
-    assert plain.answer == fast.answer
+
+def with_tokenizer(fixture, folder):
+    shutil.copytree(FIXTURES / fixture, folder, ignore=shutil.ignore_patterns("expected.*"))
+    tiny.write_tokenizer(folder)
+    return folder
+
+
+def test_every_kind_of_head_guesses_in_the_window_and_changes_no_answer(qtbot, launch, tmp_path):
+    window = launch(with_tokenizer("mtp/qwen3_5", tmp_path / "qwen"))
+    window.session.store.override(speculation=Speculation(budget=3))
+    speed, toolbar = window.chat.inspector.speed, window.toolbar
+    pick(toolbar.drafter_picker.choices, "mtp")
+    guessed = ask(qtbot, window, "Hello")  # sent while the model still loads
+    assert speed.kept.text().startswith("mtp:")
+    assert speed.rate.value.text() == f"{summarise(guessed.rounds).tokens_per_second:.1f}"
+    click(qtbot, toolbar.speculate)
+    plain = regenerate(qtbot, window)
+    assert summarise(plain.rounds).token_ids == summarise(guessed.rounds).token_ids
     assert {span.kind for round_ in plain.rounds for span in round_.spans} == {Kind.PLAIN}
+
+    type_repo(toolbar.model_picker.choices, window, with_tokenizer("eagle/target", tmp_path / "e"))
+    plain = regenerate(qtbot, window)
+    pick(toolbar.drafter_picker.choices, "eagle")
+    wait(qtbot, lambda: "or train one" in window.chat.errors.message.text())
+    type_drafter_model(window, FIXTURES / "eagle/specforge")
+    guessed = regenerate(qtbot, window)
+    assert speed.kept.text().startswith("eagle:")
+    assert summarise(plain.rounds).token_ids == summarise(guessed.rounds).token_ids
 
 
 def test_stop_edit_and_refusals_lose_nothing(qtbot, launch, tiny_llama, tmp_path):
@@ -78,34 +92,23 @@ def test_stop_edit_and_refusals_lose_nothing(qtbot, launch, tiny_llama, tmp_path
 
     send(qtbot, window, "  ")
     assert "empty" in chat.errors.message.text()
-    send(qtbot, window, "long " * 2000)
-    finish(qtbot, window)
-    assert "512" in chat.errors.message.text()
-    assert draft.toPlainText() == "long " * 2000
-
     send(qtbot, window, "stopped before it began")
     click(qtbot, chat.composer.action)
     assert draft.toPlainText() == "stopped before it began"
 
-    click(qtbot, chat.transcript.views[0].edit)
-    assert draft.toPlainText() == "one"
-    send(qtbot, window, "long " * 2000)
+    edit(qtbot, chat.transcript.views[0], "long " * 2000)
     finish(qtbot, window)
+    assert "512" in chat.errors.message.text()
     assert chat.conversation.turns == [first, second]
     assert chat.composer.edit_bar.isVisible()
+    assert draft.toPlainText() == "long " * 2000
     edited = ask(qtbot, window, "three")
     assert [view.turn for view in chat.transcript.views] == [edited]
     assert draft.toPlainText() == "stopped before it began"
 
-    window.drafter_picker.fill()
-    type_repo(window.drafter_picker.choices.actions()[-1].menu(), window, str(tmp_path / "none"))
+    type_drafter_model(window, tmp_path / "none")
     wait(qtbot, chat.errors.isVisible)
     assert window.session.store.current.speculation == Speculation()
-
-    pick(window.drafter_picker.choices, "draft")
-    wait(qtbot, lambda: "name a drafter model" in chat.errors.message.text())
-    type_repo(window.drafter_picker.choices.actions()[-1].menu(), window, str(tiny_llama))
-    assert summarise(ask(qtbot, window, "again").rounds).drafter == "draft"
 
     window.session.store.override(max_tokens=None)
     with qtbot.waitSignal(chat.conversation.grew, timeout=PATIENCE):
@@ -118,12 +121,36 @@ def test_stop_edit_and_refusals_lose_nothing(qtbot, launch, tiny_llama, tmp_path
     assert len(stopped.rounds) == 1
 
 
-def test_a_killed_engine_loses_no_text_and_one_click_goes_on(qtbot, launch, smol):
-    window = launch(smol, max_tokens=None)
+def test_thinking_and_a_full_context(qtbot, launch, tmp_path):
+    window = launch(tiny.write_model(tmp_path / "m", template=tiny.THINKING_TEMPLATE), max_tokens=4)
+    chat = window.chat
+    thought = ask(qtbot, window, "a" * 120)
+    assert thought.reasoning and not thought.answer
+    click(qtbot, chat.composer.think)
+    said = ask(qtbot, window, "b" * 120)
+    assert said.answer and not said.reasoning
+    assert chat.composer.meter.text == f"{said.rounds[0].prompt_tokens + 4} of 512"
+
+    send(qtbot, window, "c" * 400)
+    finish(qtbot, window)
+    assert "512" in chat.bulletin.full.message.text()
+    assert chat.composer.draft.toPlainText() == "c" * 400
+    click(qtbot, chat.bulletin.make_room)
+    finish(qtbot, window)
+    assert [turn.question[0] for turn in chat.conversation.turns] == ["a", "b", "c"]
+    assert 400 < chat.conversation.turns[-1].rounds[0].prompt_tokens < 440
+    assert "first 2 messages" in chat.bulletin.left_out.message.text()
+    assert not chat.bulletin.full.isVisible()
+    assert chat.composer.draft.toPlainText() == ""
+
+
+def test_a_killed_engine_loses_no_text_and_one_click_goes_on(qtbot, launch, tmp_path):
+    model = tiny.write_model(tmp_path / "long", max_position_embeddings=1_000_000)
+    window = launch(model, max_tokens=None)
     chat = window.chat
     send(qtbot, window, "Write a long story about a lighthouse.")
     [turn] = chat.conversation.turns
-    wait(qtbot, lambda: len(turn.rounds) >= 3)
+    wait(qtbot, lambda: turn.answer.strip())
     os.kill(window.session.process.pid, signal.SIGKILL)
     finish(qtbot, window)
     before = turn.answer
@@ -135,8 +162,32 @@ def test_a_killed_engine_loses_no_text_and_one_click_goes_on(qtbot, launch, smol
     finish(qtbot, window)
     assert turn.state == "length"
     assert turn.answer.startswith(before)
-    assert len(turn.answer) > len(before) > 0
+    assert len(turn.answer) > len(before)
     assert not chat.errors.isVisible()
+
+
+def test_pressure_sheds_and_training_gives_way(qtbot, launch, tiny_llama, tmp_path, monkeypatch):
+    window = launch(tiny.write_model(tmp_path / "own", seed=5))
+    chat, caretaker = window.chat, window.session.findChild(Caretaker)
+    type_drafter_model(window, tiny_llama)
+    ask(qtbot, window, "one")
+    monkeypatch.setattr("app.worker.caretaker.memory_is_short", lambda: True)
+    caretaker.check()
+    wait(qtbot, lambda: "cache" in chat.notices.message.text())
+    caretaker.check()
+    wait(qtbot, lambda: "drafter's weights" in chat.notices.message.text())
+    assert ask(qtbot, window, "two").rounds[0].cached_tokens == 0
+
+    heard = []
+    window.session.submit(TrainingJob(minutes=60), heard.append)
+    wait(qtbot, lambda: heard)
+    send(qtbot, window, "three")
+    assert "Training a drafter" in chat.bulletin.waiting.message.text()
+    click(qtbot, chat.bulletin.way_out)
+    finish(qtbot, window)
+    assert [each for each in heard if isinstance(each, TrainingProgress)][-1].phase == "paused"
+    assert [len(turn.rounds) > 0 for turn in chat.conversation.turns] == [True] * 3
+    assert not chat.bulletin.waiting.isVisible()
 
 
 def test_a_model_that_cannot_load_says_why_and_keeps_the_message(
@@ -150,7 +201,7 @@ def test_a_model_that_cannot_load_says_why_and_keeps_the_message(
     assert window.chat.composer.draft.toPlainText() == "Keep me"
     assert not (tmp_path / "settings.json").exists()
 
-    type_repo(window.model_picker.choices, window, str(tiny_llama))
+    type_repo(window.toolbar.model_picker.choices, window, str(tiny_llama))
     assert ask(qtbot, window, "Keep me").rounds
     assert str(tiny_llama) in (tmp_path / "settings.json").read_text()
 
