@@ -59,17 +59,20 @@ class Processors:
     def greedy(self) -> bool:
         return self.temperature < COLDEST
 
+    @property
+    def penalises(self) -> bool:
+        return (self.repetition_penalty, self.presence_penalty, self.frequency_penalty) != (1, 0, 0)
+
     def __call__(self, logits: mx.array, history: History | None = None) -> mx.array:
         """Log-probabilities for [rows, vocabulary] logits. Greedy ones keep temperature 1."""
         scores = logits.astype(mx.float32)
-        penalties = self.repetition_penalty, self.presence_penalty, self.frequency_penalty
-        if history is not None and penalties != (1, 0, 0):
-            scores = self._penalise(scores, _recent_counts(history, scores.shape[-1]))
+        if history is not None and self.penalises:
+            scores = self.penalise(scores, _recent_counts(history, scores.shape[-1]))
         if not self.greedy:
             scores = self._truncate(scores) / self.temperature
         return scores - logsumexp(scores)
 
-    def _penalise(self, scores: mx.array, counts: mx.array) -> mx.array:
+    def penalise(self, scores: mx.array, counts: mx.array) -> mx.array:
         factor = self.repetition_penalty
         scaled = mx.where(scores < 0, scores * factor, scores / factor)
         lowered = scaled - self.presence_penalty - self.frequency_penalty * counts
@@ -141,28 +144,18 @@ class Sampler:
         return self.rule == "rejection" and not self.process.greedy
 
     def perturb(
-        self,
-        logprobs: mx.array,
-        anchor: int,
-        depths: Sequence[int],
-        purpose: Purpose,
-        token_ids: mx.array | None = None,
+        self, logprobs: mx.array, anchor: int, depths: Sequence[int], purpose: Purpose
     ) -> mx.array:
-        """Scores whose argmax is a draw, for rows `depths` below the token at position `anchor`.
-
-        `token_ids` names the columns of a reduced vocabulary.
-        """
+        """Scores whose argmax is a draw, for rows `depths` below the token at position `anchor`."""
         if self.process.greedy:
             return logprobs
-        noise = {depth: self._gumbel(anchor, depth, purpose) for depth in set(depths)}
-        if token_ids is not None:
-            noise = {depth: row[token_ids] for depth, row in noise.items()}
+        noise = {depth: self.gumbel(anchor, depth, purpose) for depth in set(depths)}
         return logprobs + mx.stack([noise[depth] for depth in depths])
 
     def uniform(self, anchor: int, count: int) -> mx.array:
         return mx.random.uniform(shape=(count,), key=self._key(Purpose.ACCEPT, anchor, 0))
 
-    def _gumbel(self, anchor: int, depth: int, purpose: Purpose) -> mx.array:
+    def gumbel(self, anchor: int, depth: int, purpose: Purpose) -> mx.array:
         if self.rule == "rejection":
             return mx.random.gumbel((self.vocabulary,), key=self._key(purpose, anchor, depth))
         # Rounds overlap, so each position's noise is made once and kept until it is passed.

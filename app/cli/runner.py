@@ -5,6 +5,7 @@ import signal
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 from app.cli.options import Options
 from app.cli.progress import ProgressLine
@@ -17,6 +18,20 @@ from models.defaults import default_model
 from models.locate import locate
 from models.progress import Progress
 
+if TYPE_CHECKING:
+    from engine.engine import Engine
+
+
+def open_engine(model: str, kv_bits: int | None, progress: ProgressLine) -> "Engine":
+    try:
+        locate(model, progress)  # a wrong name need not wait for MLX's import
+        progress(Progress("load", model))
+        from engine.engine import Engine
+
+        return Engine(model, kv_bits=kv_bits, on_progress=progress)
+    finally:
+        progress.clear()
+
 
 class Runner:
     """Loads the model that the options name, and prints its replies."""
@@ -26,14 +41,7 @@ class Runner:
         self.model = default_model() if options.model is None else options.model
         self._json = options.json
         self._progress = ProgressLine(self.aside)
-        try:
-            locate(self.model, self._progress)  # a wrong name need not wait for MLX's import
-            self._progress(Progress("load", self.model))
-            from engine.engine import Engine
-
-            self._engine = Engine(self.model, kv_bits=options.kv_bits, on_progress=self._progress)
-        finally:
-            self._progress.clear()
+        self._engine = open_engine(self.model, options.kv_bits, self._progress)
         self.prepare(options.speculation or Speculation())
         self._tell(self._engine.info.notices)
 
@@ -63,7 +71,7 @@ class Runner:
 
     def _stream(self, request: Request, view: ReplyView) -> list[Round]:
         rounds = []
-        with _catching_ctrl_c() as cancelled:
+        with catching_ctrl_c() as cancelled:
             for event in self._engine.generate(request, cancelled):
                 self._progress.clear()
                 if isinstance(event, Round):
@@ -81,7 +89,7 @@ class Runner:
 
 
 @contextmanager
-def _catching_ctrl_c() -> Iterator[Callable[[], bool]]:
+def catching_ctrl_c() -> Iterator[Callable[[], bool]]:
     """Ctrl-C asks the engine to stop between rounds, which keeps its caches. A second quits."""
     pressed = False
 

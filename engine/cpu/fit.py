@@ -64,9 +64,9 @@ def _attention(
     """With one of mlx-lm's own caches, this is mlx-lm's own attention."""
     ours = getattr(cache, "shares_attention", False) and sinks is None
     plain_mask = not isinstance(mask, mx.array) or (mask.ndim == 2 and mask.dtype == mx.bool_)
-    if ours and plain_mask and queries.dtype == mx.float32:
-        if queries.size // queries.shape[-1] * keys.shape[-2] >= WIDE_ATTENTION:
-            return attend(queries, keys, values, scale, mask)
+    wide = ours and queries.size // queries.shape[-1] * keys.shape[-2] >= WIDE_ATTENTION
+    if wide and plain_mask and queries.dtype == mx.float32:
+        return attend(queries, keys, values, scale, mask)
     return scaled_dot_product_attention(queries, keys, values, cache, scale, mask, sinks)
 
 

@@ -18,6 +18,7 @@ RATE_MEMORY = 0.85
 GAIN_MEMORY = 0.7
 PROBE_SHARE = 0.01  # of the time, that may go on checking whether a parked drafter pays again
 PARK_MARGIN = 0.01  # of a plain step: a gain below it is not worth giving up pipelining for
+CHECK_EVERY = 12  # rounds; so often at most, one is given up to time a plain step
 PARKED_AFTER = 4  # rounds without a guess
 
 
@@ -32,11 +33,13 @@ class AdaptiveGovernor(Governor):
 
     def open(self, position: int, room: int, under_way: bool) -> None:
         super().open(position, room, under_way)
+        if self._costs.in_doubt and self._round % CHECK_EVERY == CHECK_EVERY // 2:
+            self._depth = 0
         self._passes = self._costs.passes(position)
         self._plain = self._costs.plain(position)
         self._rate = max(self._tokens / self._seconds if self._seconds else 0, 1 / self._plain)
         self._draft_seconds = 0.0
-        self._promise = 0.0  # what a neural drafter would have saved, had the pass not begun
+        self._promise = 0.0  # what a neural drafter would have saved, had it been asked
 
     def close(self, tokens: Sequence[int]) -> Report:
         for drafter, outlook in self._outlooks.items():
@@ -52,7 +55,7 @@ class AdaptiveGovernor(Governor):
         if not drafter.neural:
             return self._nodes
         depth, worth = self._best_depth(drafter)
-        if self._under_way:
+        if self._under_way or self._is_too_little(worth / self._rate):
             depth, self._promise = 0, worth / self._rate
         probe = self._costs.draft(drafter.key, 1)
         if not depth and PROBE_SHARE * self._idle_seconds[drafter] >= probe:
@@ -89,7 +92,8 @@ class AdaptiveGovernor(Governor):
         chances = np.array(path_chances(nodes))
         size = int(np.argmax(self._worths(chances)))
         self._account(chances[:size].sum(), size)
-        return Tree.of(nodes[:size])
+        gain = (1 + chances[:size].sum()) * self._passes[0] - self._passes[size]
+        return Tree.of(() if self._is_too_little(gain) else nodes[:size])
 
     def _whole_chain(self) -> Tree | None:
         """A lone neural chain was sized beforehand, and goes to the target without being read."""
@@ -109,9 +113,12 @@ class AdaptiveGovernor(Governor):
         self._gain = gain if self._gain is None else gain + GAIN_MEMORY * (self._gain - gain)
 
     def _stays_plain(self) -> bool:
-        """Running ahead forfeits the next round's guesses, so it must save more than they would."""
+        return self._is_too_little(0)
+
+    def _is_too_little(self, gain: float) -> bool:
+        """Whether pipelining would save more than `gain`, and than guessing lately has."""
         overlap = max(self._passes[0] - self._plain, 0)
-        return bool((self._gain or 0) < overlap + PARK_MARGIN * self._plain)
+        return bool(max(gain, self._gain or 0) < overlap + PARK_MARGIN * self._plain)
 
     def _reason(self) -> str:
         if not self._outlooks and not self._offers:

@@ -1,19 +1,21 @@
-"""What the governor has learnt of one model on one machine, kept between runs."""
+"""What one model's passes and drafts cost on one machine, kept between runs."""
 
 import hashlib
 import json
 import os
 import platform
+from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
 
 import mlx.core as mx
 
 from engine import blas
+from engine.drafters.protocol import Drafter
 from engine.governor.costs import Costs, DraftCost, Step
-from engine.governor.odds import Odds
+from engine.governor.measure import measure_costs, measure_draft
 from engine.target.model import Model
 from models.checkpoint import Checkpoint
 from models.home import hunch_home, write_atomically
@@ -21,13 +23,36 @@ from models.home import hunch_home, write_atomically
 FORMAT = 1
 
 
-@dataclass
 class Calibration:
-    costs: Costs
-    odds: Odds
+    def __init__(self, target: Model, on_step: Callable[[int, int], None]) -> None:
+        self._target, self._on_step = target, on_step
+        self._file = _calibration_file(target)
+        self._costs = _read(self._file)
+
+    def costs(self, drafters: Iterable[Drafter] = ()) -> Costs:
+        """Whatever has not been measured here yet is measured now."""
+        if self._costs is None:
+            self._costs = measure_costs(self._target, self._on_step)
+            self.save()
+        for drafter in drafters:
+            if drafter.neural and drafter.key not in self._costs.drafts:
+                self._on_step(0, 0)
+                self._costs.drafts[drafter.key] = measure_draft(self._target, drafter)
+        return self._costs
+
+    def save(self) -> None:
+        if self._costs is not None:
+            stored = {"version": FORMAT, "costs": asdict(self._costs)}
+            with suppress(OSError):  # a full or read-only disk must not cost the user a reply
+                write_atomically(self._file, json.dumps(stored).encode())
 
 
-def calibration_file(target: Model) -> Path:
+def fingerprint(checkpoint: Checkpoint) -> str:
+    """Tells checkpoints apart by where they lie and what they declare, without reading weights."""
+    return _digest([str(checkpoint.folder.resolve()), checkpoint.config])
+
+
+def _calibration_file(target: Model) -> Path:
     """Named for all that moves a timing, so that an upgrade or another chip measures afresh."""
     device = mx.device_info().get("device_name", platform.processor())
     machine = platform.machine(), os.cpu_count(), str(mx.default_device()), device, blas.kernels()
@@ -36,12 +61,7 @@ def calibration_file(target: Model) -> Path:
     return hunch_home() / "calibrations" / f"{_digest([machine, software, model])}.json"
 
 
-def fingerprint(checkpoint: Checkpoint) -> str:
-    """Tells checkpoints apart by where they lie and what they declare, without reading weights."""
-    return _digest([str(checkpoint.folder.resolve()), checkpoint.config])
-
-
-def read_calibration(file: Path) -> Calibration | None:
+def _read(file: Path) -> Costs | None:
     """None if there is nothing usable: it can always be measured again."""
     try:
         stored = json.loads(file.read_bytes())
@@ -50,14 +70,9 @@ def read_calibration(file: Path) -> Calibration | None:
         costs = stored["costs"]
         steps = [Step(**step) for step in costs["steps"]]
         drafts = {key: DraftCost(**cost) for key, cost in costs["drafts"].items()}
-        return Calibration(Costs(steps, drafts, costs["heat"]), Odds(**stored["odds"]))
+        return Costs(steps, drafts, costs["heat"])
     except (OSError, ValueError, KeyError, TypeError):
         return None
-
-
-def write_calibration(file: Path, calibration: Calibration) -> None:
-    with suppress(OSError):  # a full or read-only disk must not cost the user a reply
-        write_atomically(file, json.dumps({"version": FORMAT, **asdict(calibration)}).encode())
 
 
 def _digest(value: object) -> str:

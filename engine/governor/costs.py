@@ -11,6 +11,7 @@ PIPELINED = 0  # stands among the row counts for a plain step that overlaps the 
 HEAT_GAIN = 0.1
 SLOWEST_GAIN = 0.02
 OUTLIER = math.log(1.5)  # one stalled round must not teach more than this
+DOUBTFUL = math.log(1.15)  # wide passes have drifted so far that plain ones may have too
 
 
 @dataclass
@@ -34,6 +35,12 @@ class Costs:
     steps: list[Step]  # PIPELINED, then rising row counts
     drafts: dict[str, DraftCost] = field(default_factory=dict)
     heat: float = 1.0  # how much slower than when measured the whole machine now runs
+    drift: float = 0.0  # of wide passes since a plain step was last timed, as a logarithm
+
+    @property
+    def in_doubt(self) -> bool:
+        """Whether only timing a plain step can tell dear rows from a slow machine."""
+        return abs(self.drift) > DOUBTFUL
 
     def plain(self, context: int) -> float:
         return self._seconds(self.steps[0], context)
@@ -64,9 +71,15 @@ class Costs:
             return
         surprise = _surprise(seconds, self._seconds(step, context))
         step.seen += 1
-        own = max(1 / (step.seen + 1), SLOWEST_GAIN)
-        step.seconds *= math.exp(own * surprise)
-        step.per_token *= math.exp(own * surprise)
+        own, alike = max(1 / (step.seen + 1), SLOWEST_GAIN), [step]
+        if rows > 1:
+            self.drift += own * surprise
+        elif self.in_doubt:
+            own, self.drift = 0.5, surprise / 2
+            alike = [other for other in self.steps if other.rows <= 1 or not other.seen]
+        for other in alike:
+            other.seconds *= math.exp(own * surprise)
+            other.per_token *= math.exp(own * surprise)
         self.heat *= math.exp(HEAT_GAIN * (1 - 2 * own) * surprise)
 
     def saw_draft(self, drafter: str, depth: int, seconds: float) -> None:

@@ -9,7 +9,7 @@ from engine.tree import Node, node_depths, path_chances
 
 MAX_DEPTH = 8
 RANKS = 6
-SLOWEST_GAIN = 0.15
+SLOWEST_GAIN = 0.1
 
 
 class Outlook:
@@ -17,7 +17,7 @@ class Outlook:
 
     def __init__(self) -> None:
         self._ratios = np.zeros((MAX_DEPTH, RANKS))
-        self._ratios[:, 0] = 0.7  # hopeful, so that a new drafter is tried
+        self._ratios[:, :2] = 0.85, 0.15  # hopeful, so that a new drafter is tried
         self._seen = np.zeros(MAX_DEPTH)
 
     def chances(self) -> NDArray[np.float64]:

@@ -11,12 +11,14 @@ from mlx import nn
 
 from engine.cache.attention import AttentionCache
 from engine.cache.cache import Cache
+from engine.heads.borrowed import Borrowed
 
 
 class Head(nn.Module):
     """Arrays are [batch, rows, width]. Its parameters are its own weights, never the target's."""
 
     taps: tuple[int, ...]  # the target's states that it reads, in order (see target/wiring.py)
+    borrowed: Borrowed
 
     def new_cache(self) -> Cache:
         return Cache(lambda: [AttentionCache()])

@@ -1,5 +1,7 @@
 """From a checked checkpoint to a probed model and its tokenizer. None of its code is run."""
 
+from typing import Any
+
 import mlx.core as mx
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 from mlx_lm.utils import load_model as load_network
@@ -16,7 +18,7 @@ KV_BITS = (4, 8)
 
 def load_model(checkpoint: Checkpoint, kv_bits: int | None = None) -> Model:
     try:
-        network, _ = load_network(checkpoint.folder, lazy=True)
+        network, _ = load_network(checkpoint.folder, lazy=True, model_config=_flat_rope(checkpoint))
         fit_to_device(network)
         model = Model(network, checkpoint)
     except (*MISMATCH, KeyError, OSError) as error:
@@ -40,6 +42,15 @@ def load_tokenizer(checkpoint: Checkpoint) -> TokenizerWrapper:
     except (*MISMATCH, KeyError, OSError, ImportError) as error:
         raise _unloadable(checkpoint, "tokenizer", error) from error
     return tokenizer
+
+
+def _flat_rope(checkpoint: Checkpoint) -> dict[str, Any]:
+    """transformers 5 writes `rope_parameters`, which many of mlx-lm's models silently ignore."""
+    rope = checkpoint.config.get("rope_parameters")
+    if not isinstance(rope, dict) or "rope_theta" not in rope or "rope_theta" in checkpoint.config:
+        return {}
+    flat = {key: rope[key] for key in ("rope_theta", "partial_rotary_factor") if key in rope}
+    return flat if rope.get("rope_type", "default") == "default" else flat | {"rope_scaling": rope}
 
 
 def _quantize_cache(model: Model, bits: int) -> None:

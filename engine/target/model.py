@@ -68,6 +68,13 @@ class Model:
         return Scores(logits, hidden)
 
     @property
+    def head_limit(self) -> str | None:
+        """Why no draft head can work with this model, if none can."""
+        if not all(hasattr(self._body, part) for part in ("embed_tokens", "norm")):
+            return "its embedding and final norm are not where Hunch looks for them"
+        return self.limit if self.shape == Shape.NONE else None
+
+    @property
     def embedding(self) -> nn.Module:
         """The input embedding, which draft heads borrow."""
         embedding: nn.Module = self._body.embed_tokens  # type: ignore[union-attr]
@@ -81,6 +88,11 @@ class Model:
     @property
     def width(self) -> int:
         return int(self.embedding(mx.array([0])).shape[-1])
+
+    @property
+    def dtype(self) -> mx.Dtype:
+        """Of its hidden states."""
+        return mx.array(self.embedding(mx.array([0]))).dtype
 
     def output_rows(self, tokens: mx.array) -> mx.array:
         """The output layer's rows for these tokens, unquantized."""

@@ -21,6 +21,7 @@ class TrainingJob:
     prompts: tuple[str, ...] = ()  # the user's own, for the target to answer
     texts: tuple[str, ...] = ()  # the user's own, to be quoted in prompts
     seed: int = 0
+    keep_text: bool = False  # for a further head; it can take gigabytes, so it is otherwise deleted
 
     def __post_init__(self) -> None:
         if self.drafter not in TRAINABLE:

@@ -11,7 +11,9 @@ from engine.tree import Node, Tree
 # isort: split
 import mlx.core as mx
 from mlx_lm.generate import generate_step
+from mlx_lm.models.cache import make_prompt_cache
 from mlx_lm.sample_utils import make_logits_processors
+from mlx_lm.utils import load_model
 
 SAMPLING = set(Sampling.__dataclass_fields__)
 SPECULATION = set(Speculation.__dataclass_fields__)
@@ -37,15 +39,21 @@ def prompt_tokens(engine, *texts, **options):
     return engine._template.prompt(request(*texts, **options)).tokens
 
 
+def _mlx_lm_network(folder):
+    network, _ = load_model(folder)
+    network.set_dtype(mx.float32)
+    return network
+
+
 def mlx_lm_greedy(engine, *texts, max_tokens=40, kv_bits=None, **penalties):
-    """Through mlx-lm's own template call, loop and caches, which no hook of Hunch's touches."""
+    """Through mlx-lm's own loader, template call, loop and caches. No hook of Hunch's is on."""
     turns = [{"role": m.role, "content": m.content} for m in request(*texts).messages]
     prompt = engine._tokenizer.apply_chat_template(turns, add_generation_prompt=True)
-    network, cache = engine._target.network, None
+    network, cache = _mlx_lm_network(engine._target.checkpoint.folder), None
     if kv_bits:
         cache = [
             native.to_quantized(32, kv_bits) if type(native).__name__ == "KVCache" else native
-            for native in engine._target._native_caches()
+            for native in make_prompt_cache(network)
         ]
     steps = generate_step(
         mx.array(prompt),

@@ -5,7 +5,7 @@ from mlx_lm.models.cache import KVCache
 
 from engine.engine import Engine
 from engine.records import Kind
-from engine.target import cpu, wiring
+from engine.target import wiring
 from engine.target.model import Shape
 from models.errors import HunchError
 from tests import tiny
@@ -45,7 +45,7 @@ def test_a_refusal_at_each_depth(tiny_model, monkeypatch, family):
 
 @pytest.mark.parametrize("family", ["llama", "gemma4_text", "qwen3_5_moe"])
 def test_weights_that_stay_quantized(tiny_model, monkeypatch, family):
-    monkeypatch.setattr(cpu, "MEMORY_SHARE", 0)
+    monkeypatch.setattr("engine.cpu.fit.MEMORY_SHARE", 0)
     engine = Engine(tiny_model(family, bits=4))
     assert any(hasattr(module, "bits") for module in engine._target.network.modules())
     check_refusals(engine, monkeypatch)

@@ -1,8 +1,6 @@
 """What all EAGLE heads share: a vocabulary, through their own layers or the target's."""
 
-import copy
 from dataclasses import dataclass
-from typing import Any
 
 import mlx.core as mx
 import numpy as np
@@ -10,6 +8,7 @@ from mlx import nn
 
 from engine.cache.attention import AttentionCache
 from engine.cache.cache import Cache
+from engine.heads.borrowed import Borrowed
 from engine.heads.eagle.backbone import Backbone, UnsupportedError
 from engine.heads.head import Head
 from engine.target.model import Model
@@ -27,21 +26,13 @@ class Design:
     own_output: bool
 
 
-@dataclass(slots=True)
-class _Borrowed:
-    """No module, so that MLX neither saves, trains nor quantizes what it holds."""
-
-    embedding: nn.Module
-    output: nn.Module
-
-
 class EagleHead(Head):
     layers: list[nn.Module]
 
     def __init__(self, design: Design, target: Model) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         self.design, self.taps = design, design.taps
-        self.borrowed = _Borrowed(target.embedding, target.output_layer)
+        self.borrowed = Borrowed(target)
         self._token_ids: mx.array | None = None
         backbone = design.backbone
         if design.own_embedding:
@@ -61,13 +52,12 @@ class EagleHead(Head):
         return self._token_ids
 
     def embed(self, tokens: mx.array) -> mx.array:
-        layer = self.embed_tokens if self.design.own_embedding else self.borrowed.embedding
+        layer = self.embed_tokens if self.design.own_embedding else self.borrowed.embed
         embeddings: mx.array = layer(tokens)
         return embeddings
 
     def logits(self, outputs: mx.array) -> mx.array:
-        layer: Any = self.lm_head if self.design.own_output else self.borrowed.output
-        logits: mx.array = getattr(layer, "as_linear", layer)(outputs)
+        logits: mx.array = self.get("lm_head", self.borrowed.logits)(outputs)
         return logits
 
     def settle_vocabulary(self) -> None:
@@ -79,14 +69,4 @@ class EagleHead(Head):
             raise UnsupportedError("has tensors d2t and t2d that name different tokens")
         self._token_ids = mx.array(ids, mx.int32)
         if not self.design.own_output:
-            self.borrowed.output = select_rows(self.borrowed.output, self._token_ids)
-
-
-def select_rows(layer: nn.Module, rows: mx.array) -> nn.Module:
-    """A smaller output layer. Quantized groups lie within a row, so they need no unpacking."""
-    selected = copy.copy(layer)
-    # A hook on the target's layer (see target/wiring.py) may multiply by all of its rows.
-    selected.__class__ = next(k for k in type(layer).__mro__ if k.__module__.startswith("mlx"))
-    selected.update({name: tensor[rows] for name, tensor in layer.parameters().items()})
-    mx.eval(selected.parameters())
-    return selected
+            self.borrowed.keep_rows(self._token_ids)

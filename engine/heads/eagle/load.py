@@ -5,7 +5,7 @@ from typing import Any
 import mlx.core as mx
 
 from engine.heads.eagle.backbone import UnsupportedError
-from engine.heads.eagle.base import Design, select_rows
+from engine.heads.eagle.base import Design
 from engine.heads.eagle.eagle1 import Eagle1
 from engine.heads.eagle.eagle3 import Eagle3, Eagle3Design
 from engine.heads.eagle.layouts import as_published, common_names, read_design, speculators_eagle3
@@ -39,21 +39,12 @@ def load_eagle(checkpoint: Checkpoint, target: Model) -> Head:
         raise damaged(checkpoint, str(error)) from error
     except HunchError as error:
         raise HunchError(as_published(str(error), names)) from error
-    # float16 weights and bfloat16 states would be multiplied in float32.
-    head.set_dtype(_embedded(target).dtype)
     return head
 
 
-def build_eagle3(
-    config: dict[str, Any], target: Model, token_ids: mx.array, *, own_output: bool = True
-) -> Head:
-    """An untrained head from a speculators config, which drafts only `token_ids`.
-
-    Its `lm_head` starts as the target's rows for those tokens. Without `own_output` it borrows
-    them instead, and has no `lm_head` to train or to save.
-    """
-    names = ["lm_head.weight"] if own_output else []
-    head = Eagle3(speculators_eagle3(config, names, len(target.network.layers)), target)
+def build_eagle3(config: dict[str, Any], target: Model, token_ids: mx.array) -> Head:
+    """An untrained head from a speculators config. It borrows the target's rows for `token_ids`."""
+    head = Eagle3(speculators_eagle3(config, [], len(target.network.layers)), target)
     ids = mx.sort(token_ids).astype(mx.int32)
     if ids.size != head.design.draft_vocabulary:
         raise ValueError(f"draft_vocab_size is {head.design.draft_vocabulary}, not {ids.size}")
@@ -61,27 +52,11 @@ def build_eagle3(
         head.d2t = (ids - mx.arange(ids.size)).astype(mx.int64)
         head.t2d[ids] = True
     head.settle_vocabulary()
-    if own_output:
-        rows = select_rows(target.output_layer, ids)
-        head.lm_head.weight = _unpacked(rows).astype(mx.float32)
     return head
 
 
-def _unpacked(layer: Any) -> mx.array:
-    if "scales" not in layer:
-        return mx.array(layer.weight)
-    packing = layer.group_size, layer.bits, layer.mode
-    return mx.dequantize(layer.weight, layer.scales, layer.get("biases"), *packing)
-
-
-def _embedded(target: Model) -> mx.array:
-    """Never evaluated: its shape and type are those of the target's states."""
-    embedded: mx.array = target.embedding(mx.array([0]))
-    return embedded
-
-
 def _require_target(checkpoint: Checkpoint, design: Design, target: Model) -> None:
-    width = _embedded(target).shape[-1]
+    width = target.width
     require_match(checkpoint, target, "hidden size", design.target_width, width)
     require_match(checkpoint, target, "vocabulary", design.backbone.vocabulary, target.vocabulary)
     if design.backbone.width != width and not (design.own_embedding and design.own_output):

@@ -5,8 +5,8 @@ from typing import Any
 import mlx.core as mx
 from mlx import nn
 
+from engine.heads.borrowed import Borrowed
 from engine.heads.head import Head
-from engine.heads.mtp.borrowed import Borrowed
 from engine.target.wiring import FINAL
 
 

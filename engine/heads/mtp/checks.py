@@ -4,8 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-import mlx.core as mx
-
 from engine.heads.weights import damaged, require_match
 from engine.target.model import Model
 from models.checkpoint import Checkpoint
@@ -23,7 +21,7 @@ def require_family(checkpoint: Checkpoint, target: Model) -> None:
 
 
 def require_sizes(checkpoint: Checkpoint, target: Model, width: Any) -> None:
-    require_match(checkpoint, target, "width", width, target.embedding(mx.array([0])).shape[-1])
+    require_match(checkpoint, target, "width", width, target.width)
     vocabulary = checkpoint.text_config.get("vocab_size", target.vocabulary)
     require_match(checkpoint, target, "vocabulary", vocabulary, target.vocabulary)
 

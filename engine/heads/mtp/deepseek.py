@@ -9,9 +9,9 @@ from mlx_lm.models import deepseek_v3, glm4_moe, glm4_moe_lite
 from mlx_lm.models.base import create_attention_mask
 
 from engine.cache.cache import Cache
+from engine.heads.borrowed import Borrowed
 from engine.heads.head import Head
 from engine.heads.mtp.block import BlockHead
-from engine.heads.mtp.borrowed import Borrowed
 from engine.heads.mtp.checks import (
     family,
     no_head,

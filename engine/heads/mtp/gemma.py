@@ -7,8 +7,8 @@ from mlx import nn
 from mlx_lm.models.gemma4_text import DecoderLayer, ModelArgs
 
 from engine.cache.cache import Cache
+from engine.heads.borrowed import Borrowed
 from engine.heads.head import Head
-from engine.heads.mtp.borrowed import Borrowed
 from engine.heads.mtp.checks import family, reading_config, require_options, require_sizes
 from engine.heads.weights import damaged, fill, read_tensors, require_match
 from engine.target.model import Model

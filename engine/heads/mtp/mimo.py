@@ -8,9 +8,9 @@ from mlx_lm.models.base import create_attention_mask
 from mlx_lm.models.mimo import ModelArgs, TransformerBlock
 
 from engine.cache.cache import Cache
+from engine.heads.borrowed import Borrowed
 from engine.heads.head import Head
 from engine.heads.mtp.block import BlockHead
-from engine.heads.mtp.borrowed import Borrowed
 from engine.heads.mtp.checks import (
     no_head,
     reading_config,

@@ -9,8 +9,8 @@ from mlx_lm.models.base import create_attention_mask
 from mlx_lm.models.qwen3_5 import DecoderLayer, TextModelArgs
 
 from engine.cache.cache import Cache
+from engine.heads.borrowed import Borrowed
 from engine.heads.head import Head
-from engine.heads.mtp.borrowed import Borrowed
 from engine.heads.mtp.checks import reading_config, require_family, require_options, require_sizes
 from engine.heads.mtp.qwen_tensors import read_qwen_tensors
 from engine.heads.weights import fill
@@ -22,7 +22,7 @@ from models.checkpoint import Checkpoint
 class QwenHead(Head):
     taps = (FINAL,)
 
-    def __init__(self, args: TextModelArgs, borrowed: Borrowed) -> None:
+    def __init__(self, args: TextModelArgs, target: Model, token_ids: list[int] | None) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
         width, eps = args.hidden_size, args.rms_norm_eps
         self.pre_fc_norm_embedding = nn.RMSNorm(width, eps)
@@ -30,7 +30,10 @@ class QwenHead(Head):
         self.fc = nn.Linear(2 * width, width, bias=False)
         self.layers = [DecoderLayer(args, args.full_attention_interval - 1)]
         self.norm = nn.RMSNorm(width, eps)
-        self.borrowed = borrowed
+        self.borrowed = Borrowed(target)
+        self._token_ids = None if token_ids is None else mx.array(token_ids)
+        if self._token_ids is not None:
+            self.borrowed.keep_rows(self._token_ids)
 
     def __call__(
         self, tokens: mx.array, states: mx.array, caches: list[Any], target: Cache
@@ -45,7 +48,7 @@ class QwenHead(Head):
 
     @property
     def token_ids(self) -> mx.array | None:
-        return self.borrowed.token_ids
+        return self._token_ids
 
 
 def build_qwen(config: dict[str, Any], target: Model) -> Head:
@@ -55,7 +58,14 @@ def build_qwen(config: dict[str, Any], target: Model) -> Head:
         # Its RoPE settings lie at the top level, where Qwen3.5's defaults would override them.
         settings.setdefault("rope_parameters", None)
     token_ids = config.get("hunch", {}).get("token_ids")
-    return QwenHead(TextModelArgs.from_dict(settings), Borrowed(target, token_ids))
+    if token_ids is not None and not _are_tokens(token_ids, target.vocabulary):
+        raise ValueError("its token_ids are not distinct tokens of the model")
+    return QwenHead(TextModelArgs.from_dict(settings), target, token_ids)
+
+
+def _are_tokens(ids: list[int], vocabulary: int) -> bool:
+    known = {token for token in ids if type(token) is int and 0 <= token < vocabulary}
+    return 0 < len(known) == len(ids)
 
 
 def load_qwen(checkpoint: Checkpoint, target: Model) -> Head:

@@ -52,14 +52,12 @@ def run(head):
 
 
 @pytest.mark.parametrize("bits", [None, 8])
-@pytest.mark.parametrize("own_output", [True, False])
-def test_loads_back_from_its_own_parameters(target, tmp_path, own_output, bits):
-    head = build_eagle3(CONFIG, target, mx.array(IDS[::-1]), own_output=own_output)
+def test_loads_back_from_its_own_parameters(target, tmp_path, bits):
+    head = build_eagle3(CONFIG, target, mx.array(IDS[::-1]))
     if bits:
         nn.quantize(head, group_size=32, bits=bits)
     weights = dict(tree_flatten(head.parameters()))
-    assert "embed_tokens.weight" not in weights
-    assert ("lm_head.weight" in weights) == own_output
+    assert weights.keys().isdisjoint({"embed_tokens.weight", "lm_head.weight"})
     mx.save_safetensors(str(tmp_path / "model.safetensors"), weights)
     (tmp_path / "config.json").write_text(json.dumps(CONFIG))
     loaded = load_eagle(read_checkpoint(tmp_path, "head"), target)
@@ -67,9 +65,8 @@ def test_loads_back_from_its_own_parameters(target, tmp_path, own_output, bits):
     assert mx.array_equal(run(loaded), run(head))
 
 
-@pytest.mark.parametrize("own_output", [True, False])
-def test_starts_from_the_targets_output_rows_and_leaves_them_whole(target, own_output):
-    head = build_eagle3(CONFIG, target, mx.array(IDS), own_output=own_output)
+def test_borrows_the_targets_output_rows_and_leaves_them_whole(target):
+    head = build_eagle3(CONFIG, target, mx.array(IDS))
     scores = target.score(TOKENS[0], target.new_cache(), taps=[-1])
     assert scores.logits.shape[-1] == VOCABULARY
     assert mx.allclose(head.logits(scores.hidden[-1]), scores.logits[:, IDS], atol=1e-4)
@@ -79,7 +76,7 @@ def test_a_hook_on_the_targets_output_layer_is_not_borrowed(tiny_model):
     target = load_model(read_checkpoint(Path(tiny_model()), "target"))
     whole = target.output_layer.weight
     intercept(target.output_layer, lambda _, x: x @ whole.T)
-    head = build_eagle3(CONFIG, target, mx.array(IDS), own_output=False)
+    head = build_eagle3(CONFIG, target, mx.array(IDS))
     assert mx.allclose(head.logits(mx.ones(64)), whole[mx.array(IDS)].sum(axis=1), atol=1e-5)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from engine.heads.eagle import load_eagle
+from engine.heads.fit import fit_head
 from engine.target.load import load_model
 from models.errors import HunchError
 from models.locate import locate
@@ -118,6 +119,7 @@ def test_a_head_computes_in_its_targets_precision():
     target = load_model(locate(str(FIXTURES / "target")))
     target.network.set_dtype(mx.bfloat16)
     head = load_eagle(locate(str(FIXTURES / "speculators")), target)  # stored as float16
+    fit_head(head, target)
     states = head.project(mx.ones((1, 1, 96), mx.bfloat16))
     outputs, _ = head(mx.array([[1]]), states, head.new_cache().begin(1), None)
     assert head.logits(outputs).dtype == mx.bfloat16

@@ -1,0 +1,75 @@
+"""`hunch train`: a draft head for any model, from text that the model writes itself."""
+
+import json
+from argparse import ArgumentParser, Namespace
+from dataclasses import asdict
+from pathlib import Path
+
+from app.cli.progress import ProgressLine
+from app.cli.runner import catching_ctrl_c, open_engine
+from app.cli.terminal import INTERRUPTED, Terminal
+from engine.train.job import TRAINABLE, TrainingJob, TrainingProgress
+from models.defaults import default_model
+
+SUMMARY = "Train a drafter for a model. Ctrl-C pauses; the same command resumes."
+
+PHASES = {"write": "The model is writing", "learn": "The head is learning"}
+SECONDS_A_LINE = 30
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    add, usual = parser.add_argument, TrainingJob()
+    add("--model", metavar="REPO_OR_FOLDER", default=default_model(), help="default: %(default)s")
+    add("--drafter", choices=TRAINABLE, default=usual.drafter, help="default: %(default)s")
+    add("--minutes", type=float, default=usual.minutes, metavar="N", help="default: %(default)s")
+    add("--data", action="append", type=Path, metavar="FILE", help="prompts (.jsonl) or any text")
+    add("--saved-chats", action="store_true", help="also use the prompts of your saved chats")
+    add("--keep-text", action="store_true", help="keep what the model wrote, for another head")
+    add("--seed", type=int, default=usual.seed, metavar="N")
+    add("--json", action="store_true", help="print the outcome as one JSON object")
+
+
+def run(arguments: Namespace) -> int:
+    job, aside = _job(arguments), Terminal(stderr=True)
+    engine = open_engine(arguments.model, None, ProgressLine(aside))
+    shown = None
+    with catching_ctrl_c() as cancelled:
+        for progress in engine.train(job, cancelled):
+            moment = progress.phase, progress.seconds_spent // SECONDS_A_LINE
+            if moment != shown and progress.phase in PHASES:
+                aside.write_line(f"{PHASES[progress.phase]}: {_figures(progress)}")
+            shown = moment
+    Terminal().write_line(json.dumps(asdict(progress)) if arguments.json else _outcome(progress))
+    return 0 if progress.phase == "done" else INTERRUPTED
+
+
+def _job(arguments: Namespace) -> TrainingJob:
+    from app.history.store import user_prompts
+    from app.training.material import read_material
+
+    prompts, texts = read_material(arguments.data or ())
+    saved = user_prompts() if arguments.saved_chats else ()
+    return TrainingJob(
+        arguments.drafter,
+        arguments.minutes,
+        (*prompts, *saved),
+        tuple(texts),
+        arguments.seed,
+        arguments.keep_text,
+    )
+
+
+def _figures(progress: TrainingProgress) -> str:
+    minutes, seconds = divmod(round(progress.seconds_left), 60)
+    figures = f"{minutes}:{seconds:02} left, {progress.tokens:,} tokens written"
+    return f"{figures}, {_acceptance(progress)}" if progress.curve else figures
+
+
+def _acceptance(progress: TrainingProgress) -> str:
+    return f"{progress.curve[-1][1]:.1%} of first guesses right on held-out replies"
+
+
+def _outcome(progress: TrainingProgress) -> str:
+    if progress.phase == "paused":
+        return f"Paused with {_figures(progress)}. Run the same command to go on."
+    return f"Saved in {progress.folder}, with {_acceptance(progress)}."

@@ -1,0 +1,90 @@
+"""EAGLE-2's dynamic tree: grow the likeliest branches level by level, then keep the best nodes.
+
+The whole search is one lazy graph. The host reads it once, to choose the shape.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import mlx.core as mx
+
+from engine.cache.layer import Layout
+from engine.cpu.functions import logsumexp
+from engine.drafters.protocol import Budget
+from engine.ranking import top
+from engine.records import ANCHOR
+from engine.sampling import PENALTY_WINDOW, Purpose, Sampler
+from engine.tree import Node, Tree, best_first, floats, ints, subtree
+
+BEAM = 4  # branches that grow at each level; so few rows cost little more than one
+CHILDREN = 6
+
+# Rows of tokens and of their parents' states -> their logits and their own states.
+Step = Callable[[mx.array, mx.array, Layout], tuple[mx.array, mx.array]]
+
+
+@dataclass(frozen=True)
+class Guessing:
+    """Ranks a network's tokens as the sampler is likely to. It need not be exact, only cheap."""
+
+    sampler: Sampler
+    text: Sequence[int]
+    token_ids: mx.array | None  # the token of each column, if the vocabulary is reduced
+
+    @property
+    def anchor(self) -> int:
+        return len(self.text) - 1
+
+    def tokens(self, columns: mx.array) -> mx.array:
+        return columns if self.token_ids is None else self.token_ids[columns].astype(mx.int32)
+
+    def scores(self, logits: mx.array, level: int) -> mx.array:
+        """The log of each column's chance."""
+        process, scores = self.sampler.process, logits.astype(mx.float32)
+        if process.penalises:
+            recent = mx.array(self.text[-PENALTY_WINDOW:])
+            counts = mx.zeros(self.sampler.vocabulary).at[recent].add(1)
+            scores = process.penalise(scores, self._reduce(counts))
+        if not process.greedy:
+            scores = scores / process.temperature
+            if self.sampler.rule == "coupled":  # the target's own noise is known
+                scores += self._reduce(self.sampler.gumbel(self.anchor, level, Purpose.DRAFT))
+        return scores - logsumexp(scores)
+
+    def _reduce(self, by_token: mx.array) -> mx.array:
+        return by_token if self.token_ids is None else by_token[self.token_ids]
+
+
+def draft_tree(
+    logits: mx.array, states: mx.array, step: Step, budget: Budget, guessing: Guessing, source: str
+) -> Tree:
+    """`logits` and `states` are the one row that follows the anchor."""
+    beam, children = min(BEAM, budget.nodes), min(CHILDREN, budget.nodes)
+    reach, parents = mx.ones((1,)), mx.array([ANCHOR])
+    layout = Layout(mx.zeros((0,), mx.int32), mx.zeros((1, 0), mx.bool_))
+    levels: list[tuple[mx.array, mx.array, mx.array]] = []
+    for level in range(budget.depth):
+        columns, scores = top(guessing.scores(logits, level), children)
+        tokens, chances = guessing.tokens(columns.flatten()), mx.exp(scores)
+        first = sum(earlier.size for earlier, _, _ in levels)
+        levels.append((tokens, mx.repeat(parents, children), chances.flatten()))
+        if level + 1 == budget.depth:
+            break
+        reaches = (reach[:, None] * chances).flatten()
+        best = mx.argsort(-reaches)[:beam].astype(mx.int32)
+        reach, parents, rows = reaches[best], first + best, best // children
+        mx.async_eval(best)  # the device starts on this level while the host builds the next
+        layout = _deepen(layout, rows, guessing.anchor + level)
+        logits, states = step(tokens[best], states[rows], layout)
+    tokens, parents, chances = (mx.concatenate(list(part)) for part in zip(*levels, strict=True))
+    mx.eval(tokens, parents, chances)
+    fields = zip(ints(tokens), ints(parents), floats(mx.minimum(chances, 1)), strict=True)
+    nodes = [Node(token, parent, chance, source) for token, parent, chance in fields]
+    return Tree.of(subtree(nodes, best_first(nodes)[: budget.nodes]))
+
+
+def _deepen(layout: Layout, parents: mx.array, position: int) -> Layout:
+    """Each new row sees what its parent's row saw, and itself."""
+    positions = mx.concatenate([layout.positions, mx.full(parents.shape, position, mx.int32)])
+    sees = mx.concatenate([layout.sees[parents], mx.eye(parents.size, dtype=mx.bool_)], axis=1)
+    return Layout(positions, sees)

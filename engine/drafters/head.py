@@ -1,0 +1,120 @@
+"""`mtp` and `eagle`: a head guesses from the target's hidden states, as a chain or a tree."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import mlx.core as mx
+
+from engine.cache.cache import Cache
+from engine.cache.layer import Layout
+from engine.drafters.beam import Guessing, draft_tree
+from engine.drafters.chain import draft_chain
+from engine.drafters.protocol import Budget, Needs, Seen
+from engine.heads.head import Head
+from engine.sampling import Sampler
+from engine.tree import Tree
+
+BACKLOG = 256  # rows of hidden states that wait while the head is parked
+MAX_DEPTH = 8  # of a tree; a chain goes as deep as it is asked
+
+
+@dataclass(frozen=True, eq=False)
+class HeadDrafter:
+    head: Head
+    name: str
+    key: str
+    neural = True
+
+    @cached_property
+    def needs(self) -> Needs:
+        return Needs(taps=self.head.taps)
+
+    def start(self) -> "HeadGuesser":
+        return HeadGuesser(self.head, self.name)
+
+
+class HeadGuesser:
+    """Row r of the head's cache pairs the target's state at r with token r + 1.
+
+    Only rows made from the target's own states are committed. Guessed rows last one round.
+    """
+
+    _target: Cache
+
+    def __init__(self, head: Head, name: str) -> None:
+        self._head, self._name = head, name
+        self._cache = head.new_cache()
+        self._text: list[int] = []
+        self._backlog: list[mx.array] = []  # the taps of the rows after the cache's
+        self._waiting = 0
+
+    def observe(self, seen: Seen) -> None:
+        self._target = seen.cache
+        self._text[seen.start :] = seen.tokens
+        self._forget(seen.start)
+        if not seen.hidden:
+            return
+        self._backlog.append(mx.concatenate([seen.hidden[t] for t in self._head.taps], axis=-1))
+        self._waiting += len(seen.tokens) - 1
+        if seen.prefill or self._waiting >= BACKLOG:
+            # The last row stays: reading it is what yields the first guess.
+            self._read(self._waiting - 1)
+            mx.eval(self._cache.arrays, self._backlog)
+
+    def propose(self, budget: Budget, sampler: Sampler) -> Tree:
+        if not self._waiting:
+            return Tree.of()
+        outputs, states = (rows[:, -1:] for rows in self._read(self._waiting))
+        logits, depth = self._head.logits(outputs)[0], min(budget.depth, budget.nodes)
+        if not budget.forks or budget.nodes == 1:
+            return self._chain(logits, states, depth, sampler)
+        budget = budget._replace(depth=min(depth, MAX_DEPTH))
+        guessing = Guessing(sampler, self._text, self._head.token_ids)
+        return draft_tree(logits, states[0], self._step, budget, guessing, self._name)
+
+    def _chain(self, logits: mx.array, states: mx.array, depth: int, sampler: Sampler) -> Tree:
+        carried = states[0]
+
+        def step(token: mx.array) -> mx.array:
+            nonlocal carried
+            following, carried = self._step(token, carried, None)
+            return self._widen(following, sampler.vocabulary)
+
+        first = self._widen(logits, sampler.vocabulary)
+        return draft_chain(first, step, depth, self._text, sampler, self._name)
+
+    def _step(
+        self, tokens: mx.array, states: mx.array, layout: Layout | None
+    ) -> tuple[mx.array, mx.array]:
+        caches = self._cache.begin(tokens.size, layout)
+        outputs, states = self._head(tokens[None], states[None], caches, self._target)
+        return self._head.logits(outputs)[0], states[0]
+
+    def _widen(self, logits: mx.array, vocabulary: int) -> mx.array:
+        if self._head.token_ids is None:
+            return logits
+        never = mx.full((1, vocabulary), -mx.inf, logits.dtype)
+        return mx.put_along_axis(never, self._head.token_ids[None], logits, axis=-1)
+
+    def _read(self, count: int) -> tuple[mx.array, ...]:
+        """Move rows from the backlog into the cache. Whatever no one reads is never computed."""
+        tapped = mx.concatenate(self._backlog)
+        self._waiting -= count
+        self._backlog = [mx.contiguous(tapped[count:])] if self._waiting else []
+        if not count:
+            return ()
+        # A head without a cache of its own reads the target's, and needs only the newest row.
+        skipped = 0 if self._cache.layers else count - 1
+        start = self._cache.length + 1
+        tokens = mx.array(self._text[start + skipped : start + count])
+        states = self._head.project(tapped[None, skipped:count])
+        result = self._head(tokens[None], states, self._cache.begin(count), self._target)
+        self._cache.commit(range(count))
+        return result
+
+    def _forget(self, position: int) -> None:
+        self._cache.rewind(position)
+        kept = position - self._cache.length
+        if kept < self._waiting:
+            self._backlog = [mx.concatenate(self._backlog)[:kept]] if kept else []
+            self._waiting = kept

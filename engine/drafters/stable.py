@@ -1,0 +1,111 @@
+"""The drafters that are loaded for one target, and the choice among them for a request."""
+
+from collections.abc import Iterator
+
+from mlx_lm.tokenizer_utils import TokenizerWrapper
+
+from engine.drafters.protocol import Drafter
+from engine.drafters.table import FREE, NEURAL
+from engine.memory import Memory
+from engine.records import Notice
+from engine.request import Speculation
+from engine.target.model import Model, Shape
+from models.defaults import default_drafter
+from models.errors import HunchError
+from models.layouts import holds_mtp, is_whole_model, recognise
+from models.local import is_installed
+from models.locate import locate
+from models.progress import OnProgress, Progress
+from models.trained import all_own_heads, own_heads
+
+# Estimates, to rank published drafters beside heads whose first-guess acceptance was measured. A
+# draft model is accepted more often than this, but each of its guesses costs far more.
+PRESUMED_ACCEPTANCE = {"eagle": 0.7, "mtp": 0.7, "draft": 0.35}
+
+
+class Stable:
+    def __init__(
+        self, target: Model, tokenizer: TokenizerWrapper, memory: Memory, on_progress: OnProgress
+    ) -> None:
+        self._target, self._tokenizer, self._on_progress = target, tokenizer, on_progress
+        self._free = {kind: make(memory) for kind, make in FREE.items()}
+        self._passed_over: set[str] = set()  # sources that `auto` no longer tries
+        self.loaded: dict[tuple[str, str], Drafter] = {}  # by the kind asked for, and source
+        self.notices: list[Notice] = []  # for the user, who has not yet been told
+        self.frugal = False  # whether `auto` keeps to drafters without weights
+
+    def choose(self, speculation: Speculation) -> list[Drafter]:
+        """The free drafters first. One that is asked for by name runs, or is an error."""
+        kind, source = speculation.drafter, speculation.drafter_model
+        if source and kind != "auto" and kind not in NEURAL:
+            raise HunchError(f"The drafter {kind} has no weights; leave the drafter model out.")
+        if kind == "none" or (self._target.shape == Shape.NONE and kind == "auto" and not source):
+            return []
+        if self._target.shape == Shape.NONE:
+            raise HunchError(
+                f"{self._target.checkpoint.name} cannot speculate, as {self._target.limit}; "
+                "turn speculation off."
+            )
+        if kind in FREE:
+            return [self._free[kind]]
+        if kind != "auto":
+            return [self._neural(kind, source or self._default_source(kind))]
+        neural = [self._neural(kind, source)] if source else self._best_installed()
+        return [*self._free.values(), *neural]
+
+    def unload(self) -> list[Drafter]:
+        """Let go of all weights; a drafter that is asked for again is read afresh."""
+        drafters, self.loaded, self._passed_over = list(self.loaded.values()), {}, set()
+        return drafters
+
+    def _neural(self, kind: str, source: str) -> Drafter:
+        if (kind, source) not in self.loaded:
+            own = self._target.checkpoint
+            found = own if source == own.name else locate(source, self._on_progress, drafter=True)
+            recognised = recognise(found, own)
+            if kind == "auto":
+                self.loaded[kind, source] = self._neural(recognised, source)
+                return self.loaded[kind, source]
+            if kind != recognised and not (is_whole_model(found) and kind != "eagle"):
+                raise HunchError(
+                    f"{source} is for the drafter {recognised}, not {kind}; choose {recognised} "
+                    "or auto."
+                )
+            self._on_progress(Progress("load", source))
+            self.loaded[kind, source] = NEURAL[kind](found, self._target, self._tokenizer)
+        return self.loaded[kind, source]
+
+    def _default_source(self, kind: str) -> str:
+        checkpoint = self._target.checkpoint
+        if folder := own_heads(checkpoint).get(kind):
+            return str(folder)
+        if source := self._published(kind):
+            return source
+        mend = "name a drafter model" + ("" if kind == "draft" else ", or train one")
+        raise HunchError(f"No {kind} drafter is known for {checkpoint.name}; {mend}.")
+
+    def _published(self, kind: str) -> str | None:
+        checkpoint = self._target.checkpoint
+        if kind == "mtp" and holds_mtp(checkpoint):
+            return checkpoint.name
+        return default_drafter(checkpoint.name, kind)
+
+    def _best_installed(self) -> list[Drafter]:
+        ranked = sorted(self._installed(), key=lambda option: -option[0])
+        for _, kind, source in () if self.frugal else ranked:
+            if source in self._passed_over:
+                continue
+            try:
+                return [self._neural(kind, source)]
+            except HunchError as error:
+                self._passed_over.add(source)
+                self.notices.append(Notice(f"Going on without the {kind} drafter: {error}"))
+        return []
+
+    def _installed(self) -> Iterator[tuple[float, str, str]]:
+        for head in all_own_heads(self._target.checkpoint):
+            if head.kind in NEURAL:
+                yield head.acceptance, head.kind, str(head.folder)
+        for kind in NEURAL:
+            if (source := self._published(kind)) and is_installed(source, drafter=True):
+                yield PRESUMED_ACCEPTANCE[kind], kind, source

@@ -1,0 +1,44 @@
+"""A trained head as a checkpoint in its published layout."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+
+import mlx.core as mx
+from mlx import nn
+from mlx.utils import tree_flatten
+
+from engine.heads.fit import GROUP
+from engine.heads.head import Head
+from engine.train.recipes import Config
+from models.checkpoint import CONFIG
+from models.home import write_atomically
+
+BITS = 8
+
+
+def safetensors(arrays: dict[str, mx.array], metadata: dict[str, str]) -> bytes:
+    buffer = io.BytesIO()
+    mx.save_safetensors(buffer, arrays, metadata)  # type: ignore[arg-type]
+    return buffer.getvalue()
+
+
+def export(head: Head, config: Config, folder: Path) -> None:
+    """Quantizes `head`. An earlier head in `folder` goes only once the new one is whole."""
+    head.set_dtype(mx.float16)
+    nn.quantize(head, GROUP, BITS, class_predicate=_can_pack)
+    weights = dict(tree_flatten(head.parameters(), destination={}))
+    config = config | {"quantization": {"group_size": GROUP, "bits": BITS}}
+    fresh, stale = (folder.with_name(f".{folder.name}.{age}") for age in ("fresh", "stale"))
+    write_atomically(fresh / "model.safetensors", safetensors(weights, {"format": "mlx"}))
+    write_atomically(fresh / CONFIG, json.dumps(config).encode())
+    shutil.rmtree(stale, ignore_errors=True)
+    if folder.exists():
+        folder.rename(stale)
+    fresh.rename(folder)
+    shutil.rmtree(stale, ignore_errors=True)
+
+
+def _can_pack(_: str, module: nn.Module) -> bool:
+    return isinstance(module, nn.Linear) and module.weight.shape[-1] % GROUP == 0

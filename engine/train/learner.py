@@ -1,0 +1,150 @@
+"""A head, its optimizer and the corpus: one step of learning at a time."""
+
+from collections.abc import Iterator
+from itertools import count, islice
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+from mlx import optimizers
+from mlx.utils import tree_flatten, tree_map, tree_unflatten
+
+from engine.cpu.fit import reroute_attention
+from engine.cpu.lanes import lanes, own_lane
+from engine.heads.head import Head
+from engine.target.model import Model
+from engine.target.wiring import FINAL, wire_positions
+from engine.train.corpus import Batch, Corpus
+from engine.train.objective import Lesson, Unrolled, first_guesses, gradients
+
+CONVERSATIONS_A_STEP = 8
+HELD_OUT = 12  # conversations, at most
+MATRIX_RATE = 0.02
+GAIN_RATE = 0.004
+WARM_UP, COOL_DOWN = 0.02, 0.7  # shares of the time
+COMMON, RARE = 2048, 900  # output rows in a lesson, beside those of its own tokens
+
+Place = tuple[Batch, int]
+
+
+class _Muon(optimizers.Muon):
+    """Hidden states are far from isotropic, so whitened updates need much less text than Adam's."""
+
+    _turn = count()
+
+    def apply_single(self, gradient: mx.array, parameter: mx.array, state: dict[str, Any]) -> Any:
+        with own_lane(next(self._turn)):
+            return super().apply_single(gradient, parameter, state)
+
+
+class Learner:
+    def __init__(
+        self, head: Head, target: Model, corpus: Corpus, ranked: list[int], skip: int, seed: int
+    ) -> None:
+        """`ranked` is the draft vocabulary, the commonest first."""
+        self.head, self._target, self._corpus, self._skip = head, target, corpus, skip
+        self._ranked = np.array(ranked)
+        self._chance = np.random.default_rng(seed)
+        self._held_out, self._taught = _divide(corpus, skip)
+        self._places = self._shuffled()
+        self._answers: list[mx.array] = []
+        # MLX's Muon adds decay to the gradient before whitening it, where it would drown it.
+        self._matrices = _Muon(MATRIX_RATE, momentum=0.9, weight_decay=0)
+        self._gains = optimizers.Adam(GAIN_RATE, [0.9, 0.95], bias_correction=True)
+        self._optimizer = optimizers.MultiOptimizer(
+            [self._matrices, self._gains], [lambda _, weight: weight.ndim == 2]
+        )
+        wire_positions(head)
+        for module in head.modules():
+            reroute_attention(module)
+        self._start_well()
+
+    def step(self, progress: float) -> None:
+        """`progress` is the share of the time for learning that has gone."""
+        pace = min((progress + 1e-3) / WARM_UP, (1 - progress) / COOL_DOWN, 1)
+        self._matrices.learning_rate = mx.array(MATRIX_RATE * pace)
+        self._gains.learning_rate = mx.array(GAIN_RATE * pace)
+        totals: dict[int, Any] = {}
+        for job, place in enumerate(islice(self._places, CONVERSATIONS_A_STEP)):
+            lane = job % len(lanes())
+            with own_lane(lane):
+                found = gradients(self.head, self._lesson(place))
+                totals[lane] = tree_map(mx.add, totals[lane], found) if lane in totals else found
+            if lane == len(lanes()) - 1:
+                mx.eval(totals)  # so that only one lesson a lane is in memory
+        self._optimizer.update(self.head, tree_map(lambda *g: sum(g[1:], g[0]), *totals.values()))
+        mx.eval(self.head.parameters(), self._optimizer.state)
+
+    def acceptance(self) -> float:
+        """How often the head's first guess is the target's likeliest token, on held-out replies."""
+        self._answers = self._answers or [self._answer(place) for place in self._held_out]
+        hits, rows = [], []
+        for job, (place, answers) in enumerate(zip(self._held_out, self._answers, strict=True)):
+            with own_lane(job):
+                conversation = self._corpus.read(*place)
+                cache = Unrolled(mx.arange(answers.size - 1))
+                outputs, _ = first_guesses(self.head, conversation, cache)
+                columns = self.head.logits(outputs[0, :-1].astype(self._target.dtype)).argmax(
+                    axis=-1
+                )
+                guesses = columns if self.head.token_ids is None else self.head.token_ids[columns]
+                hits.append(((guesses == answers[1:-1]) & conversation.replying[2:]).sum())
+                rows.append(conversation.replying[2:].sum())
+            if (job + 1) % len(lanes()) == 0:
+                mx.eval(hits)
+        return float(mx.stack(hits).sum() / mx.maximum(mx.stack(rows).sum(), 1))
+
+    @property
+    def arrays(self) -> dict[str, mx.array]:
+        """All that `restore` needs."""
+        state = {"head": self.head.trainable_parameters(), "optimizer": self._optimizer.state}
+        return dict(tree_flatten(state, destination={}))
+
+    def restore(self, arrays: dict[str, mx.array]) -> None:
+        state = tree_unflatten(list(arrays.items()))
+        self.head.update(state["head"])
+        self._optimizer.state = state["optimizer"]
+        mx.eval(arrays)
+
+    def _start_well(self) -> None:
+        """Begin with the target's scale, and with each row attending to itself."""
+        final = self._corpus.read(*self._taught[0]).states[FINAL].astype(mx.float32)
+        self.head.norm.weight = mx.sqrt(mx.square(final[self._skip :]).mean(axis=0))
+        layer = self.head.layers[0]
+        layer.mlp.down_proj.weight *= 0.1
+        if layer.self_attn.q_proj.weight.shape == layer.self_attn.k_proj.weight.shape:
+            # Attention is EAGLE-3's only way to the token that a row was given.
+            layer.self_attn.k_proj.weight = mx.array(layer.self_attn.q_proj.weight)
+            layer.self_attn.q_norm.weight *= 0.7
+
+    def _lesson(self, place: Place) -> Lesson:
+        """A softmax over the likely tokens and a sample of the others costs a fraction of all."""
+        conversation = self._corpus.read(*place)
+        rare = self._chance.choice(self._ranked, RARE)
+        tokens = np.unique(np.concatenate([self._ranked[:COMMON], conversation.tokens, rare]))
+        rows = self._target.output_rows(mx.array(tokens)).astype(mx.float32)
+        return Lesson(conversation, rows, self._skip, self._chance)
+
+    def _answer(self, place: Place) -> mx.array:
+        layer = self._target.output_layer
+        final = self._corpus.read(*place).states[FINAL].astype(self._target.dtype)
+        answers: mx.array = getattr(layer, "as_linear", layer)(final).argmax(axis=-1)
+        mx.eval(answers)
+        return answers
+
+    def _shuffled(self) -> Iterator[Place]:
+        while True:
+            yield from (self._taught[at] for at in self._chance.permutation(len(self._taught)))
+
+
+def is_teachable(batch: Batch, skip: int) -> bool:
+    return batch.length >= skip + 32
+
+
+def _divide(corpus: Corpus, skip: int) -> tuple[list[Place], list[Place]]:
+    """Those held out, and the rest. The former stay the same as the corpus grows."""
+    batches = [batch for batch in corpus.batches if is_teachable(batch, skip)]
+    longest = max(batches, key=lambda batch: batch.length)
+    held_out = [(longest, row) for row in range(min(HELD_OUT, -(-longest.conversations // 8)))]
+    places = [(batch, row) for batch in batches for row in range(batch.conversations)]
+    return held_out, [place for place in places if place not in held_out]

@@ -1,0 +1,150 @@
+"""Spends a time budget on a head: first the target writes, then the head learns."""
+
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import mlx.core as mx
+import numpy as np
+
+from engine.target.model import Model
+from engine.train.corpus import Corpus
+from engine.train.export import export
+from engine.train.job import TRAINABLE, TrainingJob, TrainingProgress
+from engine.train.learner import Learner, is_teachable
+from engine.train.ledger import Ledger, read_arrays
+from engine.train.recipes import RECIPES, Config, corpus_taps
+from engine.train.writer import Writer
+from models.errors import HunchError
+from models.trained import head_folder, mark, training_folder, unfinished
+
+WRITING_SHARE = 0.55  # of the time
+SAVE_EVERY = 40.0  # seconds
+MAX_CORPUS = 20e9  # bytes
+DISK_RESERVE = 2e9
+SMALLEST_VOCABULARY = 12288
+EARLY_TOKENS = 2000
+
+Phase = Literal["write", "learn", "paused", "done"]
+
+
+class Trainer:
+    def __init__(
+        self,
+        target: Model,
+        writer: Writer,
+        job: TrainingJob,
+        cancelled: Callable[[], bool],
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self._target, self._writer, self._job = target, writer, job
+        self._cancelled, self._clock = cancelled, clock
+        self._budget = 60 * job.minutes
+        self._folder = training_folder(target.checkpoint) / job.drafter
+        self._corpus = Corpus(self._folder.with_name("corpus"), corpus_taps(target), target.width)
+        self._ledger = Ledger.read(self._folder)
+        self._ledger.minutes = job.minutes
+        self._ticked = self._saved = clock()
+
+    def run(self) -> Iterator[TrainingProgress]:
+        """The last report is `paused` or `done`."""
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            while self._wants_text() and not self._cancelled():
+                yield from self._write_batch()
+            yield from [self._report("paused")] if self._cancelled() else self._learn()
+        except OSError as error:
+            raise HunchError(
+                f"Cannot save the training in {self._folder.parent} ({error.strerror}); make room "
+                "there and start it again, and it goes on from its last save."
+            ) from error
+        finally:
+            mx.clear_cache()
+
+    def _wants_text(self) -> bool:
+        if not any(is_teachable(batch, self._writer.preamble) for batch in self._corpus.batches):
+            return True
+        has_room = shutil.disk_usage(self._folder).free > DISK_RESERVE
+        has_time = self._corpus.seconds < WRITING_SHARE * self._budget
+        is_open = self._ledger.learning_from is None and self._corpus.size < MAX_CORPUS
+        return is_open and has_time and has_room
+
+    def _write_batch(self) -> Iterator[TrainingProgress]:
+        batch, began = self._corpus.begin(), self._tick()
+        for column in self._writer.write(f"{self._job.seed} {batch.name}", self._corpus.taps):
+            batch.add(column, self._tick() - began)
+            if self._is_time_to_save():
+                batch.save()
+                self._ledger.write(self._folder)
+            yield self._report("write")
+            if self._cancelled() or not self._wants_text():
+                break
+        batch.save()
+        self._ledger.write(self._folder)
+
+    def _learn(self) -> Iterator[TrainingProgress]:
+        ledger = self._ledger
+        if ledger.learning_from is None:
+            ledger.learning_from, ledger.vocabulary = ledger.spent, self._draft_vocabulary()
+        learner, config = self._learner()
+        # However slow the writing was, learning gets its share.
+        span = max(self._budget - ledger.learning_from, (1 - WRITING_SHARE) * self._budget)
+        self._budget = ledger.learning_from + span
+        if not ledger.curve:
+            ledger.curve.append((ledger.spent, learner.acceptance()))
+        while self._tick() < self._budget and not self._cancelled():
+            learner.step((ledger.spent - ledger.learning_from) / span)
+            if self._is_time_to_save():
+                ledger.curve.append((self._tick(), learner.acceptance()))
+                ledger.write(self._folder, learner.arrays)
+            yield self._report("learn")
+        ledger.curve.append((self._tick(), learner.acceptance()))
+        ledger.write(self._folder, learner.arrays)
+        yield self._report("paused") if self._cancelled() else self._finish(learner, config)
+
+    def _learner(self) -> tuple[Learner, Config]:
+        recipe, ranked = RECIPES[self._job.drafter], self._ledger.vocabulary
+        config = recipe.config(self._target, sorted(ranked))
+        mx.random.seed(self._job.seed)
+        head = recipe.build(config, self._target, sorted(ranked))
+        seed = self._job.seed + len(self._ledger.curve)  # a resumed run reads in another order
+        learner = Learner(head, self._target, self._corpus, ranked, self._writer.preamble, seed)
+        if arrays := read_arrays(self._folder):
+            learner.restore(arrays)
+        return learner, config
+
+    def _draft_vocabulary(self) -> list[int]:
+        """The commonest tokens. Among rare ones the earlier win, as tokenizers number by count."""
+        whole = self._target.vocabulary
+        prior = 3 * EARLY_TOKENS / (np.arange(whole) + EARLY_TOKENS)
+        ranked = np.argsort(-(self._corpus.token_counts(whole) + prior), kind="stable")
+        return [int(token) for token in ranked[: max(SMALLEST_VOCABULARY, whole // 8)]]
+
+    def _finish(self, learner: Learner, config: Config) -> TrainingProgress:
+        checkpoint, kind = self._target.checkpoint, self._job.drafter
+        config["hunch"] = mark(checkpoint, kind, self._ledger.curve[-1][1]) | config["hunch"]
+        folder = head_folder(checkpoint, kind)
+        export(learner.head, config, folder)
+        shutil.rmtree(self._folder)
+        if not self._job.keep_text and not any(unfinished(checkpoint, k) for k in TRAINABLE):
+            shutil.rmtree(self._folder.parent)
+        return self._report("done", str(folder))
+
+    def _tick(self) -> float:
+        now = self._clock()
+        self._ledger.spent += now - self._ticked
+        self._ticked = now
+        return self._ledger.spent
+
+    def _is_time_to_save(self) -> bool:
+        """A short budget saves more often, so that its curve has points to draw."""
+        if self._clock() - self._saved < min(SAVE_EVERY, self._budget / 20):
+            return False
+        self._saved = self._clock()
+        return True
+
+    def _report(self, phase: Phase, folder: str | None = None) -> TrainingProgress:
+        spent, curve = self._ledger.spent, tuple(self._ledger.curve)
+        left = 0 if phase == "done" else max(self._budget - spent, 0)
+        return TrainingProgress(phase, spent, left, self._corpus.tokens, curve, folder)

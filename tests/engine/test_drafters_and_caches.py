@@ -1,0 +1,101 @@
+"""Every drafter on every kind of cache, with a refusal forced at each depth."""
+
+from dataclasses import dataclass, field
+
+import pytest
+
+from engine.drafters.protocol import Budget
+from engine.engine import Engine
+from engine.request import Speculation
+from tests import tiny
+from tests.engine.helpers import (
+    Scripted,
+    mlx_lm_greedy,
+    prompt_tokens,
+    reply,
+    rounds,
+    use_drafter,
+)
+
+CACHES = {
+    "plain": ("llama", None),
+    "quantized": ("llama", 8),
+    "window": ("gemma3_text", None),
+    "recurrent": ("qwen3_5", None),
+    "recurrent moe": ("qwen3_next", None),
+}
+LENGTH = 48
+
+
+@dataclass(eq=False)
+class Steered:
+    """A real drafter observes and proposes as usual, but the script decides what is verified."""
+
+    drafter: object
+    script: Scripted
+    guesses: dict = field(default_factory=dict)  # the drafter's own, by the length of the text
+
+    def __getattr__(self, name):
+        return getattr(self.drafter, name)
+
+    def start(self):
+        self.guesser = self.drafter.start()
+        return self
+
+    def observe(self, seen):
+        self.guesser.observe(seen)
+        self.script.observe(seen)
+
+    def propose(self, budget, sampler):
+        tree = self.guesser.propose(Budget(6, 3, budget.forks), sampler)
+        self.guesses[self.script.length] = [(n.token, n.parent) for n in tree.nodes]
+        return self.script.propose(budget, sampler)
+
+
+def steer(engine, monkeypatch, drafter, text, wrong):
+    return use_drafter(monkeypatch, engine, Steered(drafter, Scripted(text, wrong)))
+
+
+@pytest.mark.parametrize("kind", ["ngram", "recycle", "draft", "mtp", "eagle"])
+@pytest.mark.parametrize("cache", CACHES)
+def test_a_refusal_at_each_depth(tiny_model, random_head, monkeypatch, cache, kind):
+    family, kv_bits = CACHES[cache]
+    folder = tiny_model(family)
+    engine = Engine(folder, kv_bits=kv_bits)
+    source = random_head(folder, kind) if kind in ("mtp", "eagle") else None
+    speculation = Speculation(kind, folder if kind == "draft" else source)
+    engine.prepare(speculation)
+    (drafter,) = engine._stable.choose(speculation)
+    expected = mlx_lm_greedy(engine, "hi", max_tokens=LENGTH, kv_bits=kv_bits)
+    text = [*prompt_tokens(engine, "hi"), *expected]
+
+    mixed = steer(engine, monkeypatch, drafter, text, [0, 1, 2, 3, None])
+    played = rounds(engine, "hi", budget=8, max_tokens=LENGTH)
+    assert tuple(token.id for round_ in played for token in round_.tokens) == expected
+    assert [len(round_.path) for round_ in played[1:6]] == [0, 1, 2, 3, 4]
+
+    if drafter.neural:  # its guesses depend on the text alone, not on the rounds that led there
+        stepwise = steer(engine, monkeypatch, drafter, text, [0])
+        assert reply(engine, "hi", budget=8, max_tokens=LENGTH).token_ids == expected
+        assert len(mixed.guesses) > 10
+        assert mixed.guesses == {at: stepwise.guesses[at] for at in mixed.guesses}
+
+
+@pytest.mark.parametrize("kind", ["mtp", "eagle"])
+@pytest.mark.parametrize("family", ["llama", "qwen3_5"])
+def test_a_heads_cache_serves_later_turns(tiny_model, random_head, family, kind):
+    folder = tiny_model(family, template=tiny.THINKING_TEMPLATE)
+    options = {"drafter_model": random_head(folder, kind), "drafter": kind, "budget": 4}
+    first = "the first message, which is rather long"
+    chats = [(first, "an answer", "second"), (first, "an answer", "edited")]
+
+    def guesses(engine, chat):
+        played = rounds(engine, *chat, max_tokens=10, **options)
+        return played[0], [[guess.token for guess in round_.guesses] for round_ in played]
+
+    warm = Engine(folder)
+    guesses(warm, [first])
+    for chat in chats:
+        opening, drafted = guesses(warm, chat)
+        assert opening.cached_tokens > len(first)
+        assert drafted == guesses(Engine(folder), chat)[1]

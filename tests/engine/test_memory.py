@@ -1,0 +1,68 @@
+"""What `recycle` and the governor keep between replies and runs, and what trials may not see."""
+
+import pytest
+
+from engine.engine import Engine
+from engine.request import Speculation
+from tests.engine.helpers import mlx_lm_greedy, reply, rounds
+
+RECYCLE = {"drafter": "recycle", "budget": 8, "max_tokens": 60}
+
+pytestmark = pytest.mark.usefixtures("home")
+
+
+def test_recycle_remembers_between_runs(tiny_llama):
+    engine = Engine(tiny_llama)
+    first = reply(engine, "hi", **RECYCLE)
+    again = reply(Engine(tiny_llama), "hi", **RECYCLE)
+    assert again.token_ids == first.token_ids == mlx_lm_greedy(engine, "hi", max_tokens=60)
+    assert again.accepted > first.accepted + 10
+
+
+def test_recycle_learns_from_rejected_rows(engine):
+    played = rounds(engine, "hi", **RECYCLE)
+    written = {token.id for round_ in played for token in round_.tokens}
+    refused = {guess.token for round_ in played for guess in round_.guesses} - written
+    assert refused
+    assert refused <= engine._memory.current.followers.keys()
+
+
+def test_a_trial_gains_nothing_from_any_earlier_run_of_its_prompt(engine):
+    def trial(prompt):
+        got = reply(engine, prompt, isolated=True, **RECYCLE)
+        return got.drafted, got.accepted, got.cached_tokens
+
+    first, other = trial("hi"), trial("another")
+    reply(engine, "hi", **RECYCLE)
+    assert (trial("another"), trial("hi")) == (other, first)
+
+
+@pytest.mark.parametrize("folder", ["learnt", "calibrations"])
+def test_a_damaged_file_is_learnt_again(tiny_llama, home, folder):
+    first = reply(Engine(tiny_llama), "hi", **RECYCLE)
+    (file,) = (home / folder).iterdir()
+    file.write_bytes(file.read_bytes()[:40])
+    assert reply(Engine(tiny_llama), "hi", **RECYCLE).token_ids == first.token_ids
+    assert file.stat().st_size > 40
+
+
+def test_costs_are_measured_once_for_a_model(tiny_llama, tiny_model):
+    def measures(folder):
+        stages = []
+        Engine(folder, on_progress=stages.append).prepare(Speculation())
+        return any(progress.phase == "measure" for progress in stages)
+
+    assert [measures(f) for f in (tiny_llama, tiny_llama, tiny_model(seed=1))] == [
+        True,
+        False,
+        True,
+    ]
+
+
+def test_shedding_frees_the_cache_and_then_the_drafter(engine, tiny_llama):
+    options = {"drafter": "draft", "drafter_model": tiny_llama, "budget": 2}
+    before = reply(engine, "hello", **options)
+    assert ["cache" in engine.shed().text, "drafter" in engine.shed().text] == [True, True]
+    assert engine.shed() is None
+    after = reply(engine, "hello", **options)
+    assert (after.token_ids, after.cached_tokens) == (before.token_ids, 0)

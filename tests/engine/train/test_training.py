@@ -1,0 +1,125 @@
+"""Training on a tiny model, with a clock that ticks once for each look at it."""
+
+import errno
+import json
+import os
+from functools import partial
+from itertools import count
+
+import pytest
+
+from engine.engine import Engine
+from engine.train.job import TrainingJob
+from engine.train.trainer import SAVE_EVERY, Trainer
+from models.errors import HunchError
+from models.locate import locate
+from models.trained import own_heads, training_folder, unfinished
+from tests.engine.helpers import mlx_lm_greedy, reply, rounds
+
+
+@pytest.fixture(autouse=True)
+def _small_and_repeatable(monkeypatch, home):
+    monkeypatch.setattr("engine.train.writer.MAX_BATCH", 48)
+    monkeypatch.setattr("engine.train.writer.LENGTH", 96)
+    monkeypatch.setattr("engine.train.learner.CONVERSATIONS_A_STEP", 4)
+    monkeypatch.setattr("engine.engine.Trainer", partial(Trainer, clock=count().__next__))
+
+
+def job(kind="eagle", minutes=6, **options):
+    return TrainingJob(kind, minutes, prompts=("hi", "why?"), **options)
+
+
+def run_until(engine, asked, stop):
+    """Pauses once `stop` holds for a report."""
+    reports = []
+    for report in engine.train(asked, lambda: bool(reports) and stop(reports[-1])):
+        reports.append(report)  # noqa: PERF402
+    return reports
+
+
+@pytest.mark.parametrize(
+    ("kind", "family", "bits"), [("eagle", "llama", None), ("mtp", "qwen3_5", 8)]
+)
+def test_acceptance_rises_and_auto_finds_the_head(tiny_model, monkeypatch, kind, family, bits):
+    monkeypatch.setattr("engine.cpu.fit.MEMORY_SHARE", 0)  # so that quantized weights stay so
+    folder = tiny_model(family, bits=bits)
+    engine = Engine(folder)
+    *earlier, last = engine.train(job(kind, minutes=8))
+    assert [*dict.fromkeys(report.phase for report in earlier), last.phase] == [
+        "write",
+        "learn",
+        "done",
+    ]
+    assert last.curve[0][1] < 0.02 < 0.05 < last.curve[-1][1]
+    assert str(own_heads(locate(folder))[kind]) == last.folder
+    assert not training_folder(locate(folder)).exists()
+    played = rounds(engine, "hi", drafter="auto", budget=8, max_tokens=60)
+    assert kind in {token.source for round_ in played for token in round_.tokens}
+    assert reply(engine, "hi", drafter=kind).token_ids == mlx_lm_greedy(engine, "hi")
+
+
+@pytest.mark.parametrize("phase", ["write", "learn"])
+def test_a_pause_loses_nothing(tiny_llama, phase):
+    def is_well_into(report):
+        return report.phase == phase and report.seconds_spent > {"write": 100, "learn": 280}[phase]
+
+    paused = run_until(Engine(tiny_llama), job(), is_well_into)[-1]
+    assert paused.phase == "paused"
+    assert unfinished(locate(tiny_llama), "eagle") == (pytest.approx(paused.seconds_spent), 6)
+    first, *_, last = Engine(tiny_llama).train(job())
+    assert (first.phase, last.phase) == (phase, "done")
+    assert first.tokens >= paused.tokens
+    assert 0 < first.seconds_spent - paused.seconds_spent < 10
+    assert last.curve[: len(paused.curve)] == paused.curve
+
+
+def test_a_crash_loses_less_than_a_minute(tiny_llama):
+    reports = Engine(tiny_llama).train(job())
+    reached = next(r for r in reports if r.phase == "learn" and r.seconds_spent > 300)
+    resumed = next(Engine(tiny_llama).train(job()))
+    assert resumed.phase == "learn"
+    assert reached.seconds_spent - resumed.seconds_spent < SAVE_EVERY < 60
+
+
+def test_a_full_disk_is_named_and_training_goes_on_afterwards(tiny_llama):
+    def no_room(_):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    engine = Engine(tiny_llama)
+    reports = engine.train(job())
+    reached = next(report for report in reports if report.seconds_spent > 100)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", no_room)
+        with pytest.raises(HunchError, match="No space left.*goes on from its last save"):
+            list(reports)
+    first, *_, last = engine.train(job())
+    assert first.tokens > reached.tokens / 2
+    assert last.phase == "done"
+
+
+def test_a_second_head_learns_from_the_text_that_was_kept(engine):
+    *_, first = engine.train(job("eagle", keep_text=True))
+    second = list(engine.train(job("mtp", minutes=1)))
+    assert {report.phase for report in second} == {"learn", "done"}
+    assert second[-1].tokens == first.tokens
+
+
+def test_the_users_prompts_are_answered(engine, tiny_llama):
+    run_until(engine, TrainingJob(prompts=("Zebra crossing",)), lambda r: r.tokens > 2000)
+    index = next(training_folder(locate(tiny_llama)).glob("corpus/*.json"))
+    texts = zip(*json.loads(index.read_text())["tokens"], strict=True)
+    asked = ["Zebra crossing" in engine._tokenizer.decode(list(text)) for text in texts]
+    assert 0.2 < sum(asked) / len(asked) < 0.8
+
+
+def test_a_damaged_save_is_named(engine, tiny_llama):
+    run_until(engine, job(), lambda report: report.phase == "learn")
+    (training_folder(locate(tiny_llama)) / "eagle" / "state.safetensors").write_bytes(b"cut")
+    with pytest.raises(HunchError, match="is damaged; delete that folder"):
+        list(engine.train(job()))
+
+
+@pytest.mark.parametrize("options", [{"drafter": "ngram"}, {"minutes": 0}, {"minutes": 1e9}])
+def test_a_bad_job_is_refused(options):
+    with pytest.raises(HunchError):
+        TrainingJob(**options)
