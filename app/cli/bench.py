@@ -9,6 +9,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from app.cli.bench_options import add_arguments, read_plan, read_replay_plan
 from app.cli.options import read_options
@@ -24,6 +25,9 @@ from models.defaults import default_model
 from models.errors import HunchError
 from models.home import write_atomically
 from models.progress import Progress
+
+if TYPE_CHECKING:
+    from engine.engine import Engine
 
 __all__ = ["SUMMARY", "add_arguments", "run"]
 
@@ -72,9 +76,11 @@ def _open(
         from engine.bench.replay.run import replay_engine
 
         model = f"shape {arguments.shape}"
-        replayer = replay_engine(recording, arguments.shape, options.kv_bits, progress)
-        engine = stack.enter_context(replayer)
-        start: Start = partial(engine.replay, plan)
+        stand_in = stack.enter_context(
+            replay_engine(recording, arguments.shape, options.kv_bits, progress)
+        )
+        engine: Engine = stand_in
+        start: Start = partial(stand_in.replay, plan)
     else:
         model = default_model() if options.model is None else options.model
         engine = open_engine(model, options.kv_bits, progress)

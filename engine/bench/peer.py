@@ -135,7 +135,7 @@ class PeerArms:
     def _check_room(self) -> None:
         weights = dict(tree_flatten(self._target.network.parameters())).values()
         needed = held_bytes() + sum(weight.nbytes for weight in weights)
-        if needed > MEMORY_SHARE * mx.device_info().get("total_memory", machine_memory()):
+        if needed > MEMORY_SHARE * int(mx.device_info().get("total_memory", machine_memory())):
             raise HunchError(
                 f"mlx-lm needs its own copy of the model, {needed / 1e9:.0f} GB with Hunch's; "
                 "leave the peers out or choose a smaller model."

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from itertools import pairwise
 from pathlib import Path
+from string import ascii_letters
 from typing import Any, Self
 
 from engine.bench.plan import OUR_PLAIN, Arm, BenchPlan
@@ -15,16 +16,11 @@ from engine.request import MAX_BUDGET
 from models.errors import HunchError
 from models.text_files import read_text_file
 
-__all__ = ["Recording", "Take", "word"]
+__all__ = ["LETTERS", "Recording", "Take"]
 
 FORMAT, VERSION = "hunch-recording", 1
-FIRST_WORD, WORDS = 16, 200  # the token ids that stand-in prompts are made of
+LETTERS = ascii_letters  # of stand-in prompts; each is one token
 MAX_PROMPT_TOKENS = 1_000_000
-
-
-def word(token: int) -> str:
-    """How the stand-in's tokenizer spells a token."""
-    return f"w{token}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,10 +41,9 @@ class Take:
         return Arm(self.drafter, self.budget)
 
     def stand_in(self) -> str:
-        """A prompt as long as the real one. Its first words spell its number."""
-        digits = [self.prompt // WORDS**place % WORDS for place in range(3)]
-        filler = (at % WORDS for at in range(self.prompt_tokens))
-        return " ".join(word(FIRST_WORD + n) for n in [*digits, *filler][: self.prompt_tokens])
+        """A prompt as long as the real one. Its first letters spell its number."""
+        number = "".join(LETTERS[int(digit)] for digit in f"{self.prompt:06}"[::-1])
+        return (number + LETTERS * (self.prompt_tokens // len(LETTERS) + 1))[: self.prompt_tokens]
 
 
 @dataclass(frozen=True, slots=True)

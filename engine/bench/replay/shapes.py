@@ -15,7 +15,7 @@ from mlx import nn
 from mlx.utils import tree_flatten, tree_map_with_path
 from mlx_lm.utils import _get_classes
 
-from engine.bench.replay.recording import FIRST_WORD, WORDS, word
+from engine.bench.replay.recording import LETTERS
 from engine.target.probe import MISMATCH
 from models.checkpoint import CONFIG, check_needs_no_code, read_settings
 from models.errors import HunchError
@@ -42,7 +42,8 @@ SHAPES = {"8B": _LLAMA_8B, "8B-4bit": _LLAMA_8B | {"quantization": {"group_size"
 
 LAYER_GAIN = 0.05  # of each product, so that the layers together stay below the embedding
 SHARD_BYTES = 1_000_000_000
-END_TOKEN = 0
+END = "<end>"
+FEWEST_TOKENS = 128  # the letters, and a wrong guess for every node of a tree
 
 
 def read_shape(shape: str) -> Config:
@@ -64,8 +65,8 @@ def write_stand_in(config: Config, folder: Path, on_progress: OnProgress) -> Non
     if total > shutil.disk_usage(folder).free:
         raise HunchError(f"That shape needs {total / 1e9:.0f} GB in {folder.parent}; free them.")
     vocabulary = max(w.shape[0] for name, w in weights.items() if "embed_tokens.weight" in name)
-    if vocabulary < FIRST_WORD + WORDS:
-        raise HunchError(f"A replay needs a vocabulary of {FIRST_WORD + WORDS}; raise vocab_size.")
+    if vocabulary < FEWEST_TOKENS:
+        raise HunchError(f"A replay needs a vocabulary of {FEWEST_TOKENS}; raise vocab_size.")
     for number, shard in enumerate(_shards(weights)):
         on_progress(Progress("load", "random weights", done, total))
         mx.save_safetensors(str(folder / f"model-{number}.safetensors"), shard)
@@ -125,25 +126,17 @@ def _shards(weights: dict[str, mx.array]) -> Iterator[dict[str, mx.array]]:
 
 
 def _tokenizer_files(vocabulary: int) -> dict[str, Config]:
-    """One token a word, decoded as byte-level tokenizers are, so that streaming costs the same."""
-    byte_level = {
-        "type": "ByteLevel",
-        "add_prefix_space": True,
-        "trim_offsets": True,
-        "use_regex": False,
-    }
-    words = {f"Ġ{word(token)}": token for token in range(vocabulary)}
-    end = f"Ġ{word(END_TOKEN)}"
+    """Byte-level BPE, as real ones are, but with no merges: a letter is a token."""
+    byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True}
+    named = [END, *LETTERS]
+    pieces = [*named, *(f"w{token}" for token in range(len(named), vocabulary))]
     return {
         "tokenizer.json": {
             "version": "1.0",
             "added_tokens": [],
-            "pre_tokenizer": {
-                "type": "Sequence",
-                "pretokenizers": [{"type": "WhitespaceSplit"}, byte_level],
-            },
+            "pre_tokenizer": byte_level,
             "decoder": byte_level,
-            "model": {"type": "WordLevel", "vocab": words, "unk_token": f"Ġ{word(FIRST_WORD)}"},
+            "model": {"type": "BPE", "vocab": {p: n for n, p in enumerate(pieces)}, "merges": []},
         },
-        "tokenizer_config.json": {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": end},
+        "tokenizer_config.json": {"tokenizer_class": "PreTrainedTokenizerFast", "eos_token": END},
     }

@@ -1,0 +1,92 @@
+"""Plans and figures, on runs whose timings are written out here."""
+
+from collections import Counter
+from dataclasses import replace
+from xml.etree import ElementTree
+
+import pytest
+
+from engine.bench.plan import Arm, BenchPlan, sweep
+from engine.bench.plot import plot
+from engine.bench.prompts import BenchPrompt
+from engine.bench.report import Report
+from engine.bench.results import Draft, RunResult, by_task, overall
+
+SETTING = {"hardware": {"device": "a chip"}, "precision": "float32"}
+
+
+def run(arm, seconds, prompt=0, task="qa", **changes):
+    tokens = tuple(range(11))
+    return replace(
+        RunResult(arm, task, prompt, 0, 5, "", tokens, 5, 10, 1, seconds, 0, 9), **changes
+    )
+
+
+def row_of(rows, arm):
+    (row,) = (row for row in rows if row.arm == arm)
+    return row
+
+
+def test_every_arm_goes_first_equally_often_on_every_prompt():
+    arms = Arm("none"), Arm("auto"), Arm("none", peer=True)
+    turns = list(BenchPlan((BenchPrompt("a", "x"), BenchPrompt("a", "y")), arms, 3).turns())
+    assert len(set(turns)) == len(turns) == 18
+    assert set(Counter((turn.prompt, turn.arm) for turn in turns[::3]).values()) == {1}
+
+
+def test_a_sweep_keeps_the_governed_arm_and_those_with_a_budget():
+    arms = sweep(map(Arm.parse, ["none", "eagle", "mtp:3", "eagle:7"]), [1, 7])
+    assert [arm.name for arm in arms] == ["none", "eagle", "eagle:1", "eagle:7", "mtp:3"]
+
+
+def test_a_speedup_is_the_median_of_pairs_and_tasks_weigh_the_same():
+    times = [(1, 0.5), (10, 10), (100, 25)]  # the ratio of the medians would be 1
+    runs = [
+        run(a, s, n)
+        for n, pair in enumerate(times)
+        for a, s in zip(("none", "auto"), pair, strict=True)
+    ]
+    runs += [run(arm, s, 3, "edit") for arm, s in (("none", 8), ("auto", 1), ("mlx-lm", 4))]
+    assert [row.speedup for row in by_task(runs) if row.arm == "auto"] == pytest.approx([2, 8])
+    assert row_of(overall(runs), "auto").speedup == pytest.approx(4)
+    assert row_of(by_task(runs[-3:]), "auto").speedup_over_peer == pytest.approx(4)
+
+
+def test_acceptance_counts_only_the_depths_that_were_reached():
+    chain = (-1, 0, 1)
+    drafts = Draft(chain, ()), Draft(chain, (0,)), Draft(chain, (0, 1)), Draft((-1, -1), (1,))
+    (row,) = by_task([run("auto", 1, drafts=(*drafts, Draft((), ())))])
+    assert row.acceptance_by_depth == (3 / 4, 1 / 2, 0)
+
+
+@pytest.mark.parametrize(
+    ("changes", "match"),
+    [
+        ({}, "identical"),
+        ({"token_ids": (0, 1, 99)}, "different"),
+        ({"token_ids": (0, 1)}, "different"),
+        ({"token_ids": (0, 1, 99), "close_calls": (2,)}, "tie"),
+        ({"token_ids": (0, 99, 99), "close_calls": (2,)}, "different"),
+        ({"token_ids": (99,), "comparable": False}, None),
+    ],
+)
+def test_a_text_is_held_against_plain_decoding(changes, match):
+    assert row_of(by_task([run("none", 1), run("auto", 1, **changes)]), "auto").match == match
+
+
+def test_a_reply_of_one_pass_has_no_speed():
+    runs = [run("none", 1), run("mlx-lm draft", 1e-6, passes=0, decoded=0)]
+    assert row_of(overall(runs), "mlx-lm draft").speedup is None
+
+
+def test_the_table_and_the_plot_keep_a_task_name_as_text():
+    task = "a|b <i>&\x1b"
+    report = Report(
+        "m", BenchPlan(), SETTING, runs=[run("none", 3, task=task), run("auto", 2, task=task)]
+    )
+    assert r"| a\|b \<i>&" in report.table()
+    assert "only 2 of 14 runs" in report.table()
+    svg = ElementTree.fromstring(plot(report))
+    assert {"a|b <i>&\ufffd", "1.50×"} <= set(svg.itertext())
+    _, plain, fast = (float(bar.get("width")) for bar in svg.findall("{*}rect"))
+    assert fast / plain == pytest.approx(1.5, rel=0.01)
