@@ -3,8 +3,12 @@
 import math
 
 from PySide6.QtCore import QSizeF, Qt
-from PySide6.QtGui import QWheelEvent
+from PySide6.QtGui import QKeyEvent, QWheelEvent
 from PySide6.QtWidgets import QTextEdit
+
+BY_KEYBOARD = Qt.TextInteractionFlag.TextSelectableByKeyboard
+LINE_KEYS = (Qt.Key.Key_Up, Qt.Key.Key_Down)
+PAGE_KEYS = (Qt.Key.Key_PageUp, Qt.Key.Key_PageDown)
 
 
 class TextBlock(QTextEdit):
@@ -18,6 +22,16 @@ class TextBlock(QTextEdit):
         self.document().setDocumentMargin(0)
         self.document().documentLayout().documentSizeChanged.connect(self._fit)
         self.setFixedHeight(self.fontMetrics().height())
+
+    @property
+    def has_caret(self) -> bool:
+        return BY_KEYBOARD in self.textInteractionFlags()
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        if event.key() in PAGE_KEYS or (event.key() in LINE_KEYS and not self.has_caret):
+            event.ignore()
+        else:
+            super().keyPressEvent(event)
 
     def wheelEvent(self, event: QWheelEvent) -> None:
         event.ignore()  # the transcript scrolls, not its parts

@@ -175,6 +175,7 @@ class Blocks:
         if row + 2 < len(self._starts):
             end = self._starts[row if context_end is None else context_end]
             context = self._text[self._starts[self._root] : end]
+            context = NEWLINE.sub("\n", context)  # or a last \r could pair with the next \n
             self.restart = Restart(self._origin + self._starts[row], context)
 
 

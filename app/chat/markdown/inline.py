@@ -84,7 +84,9 @@ class _Reader:
         while text:
             index = bisect_right(self._anchors, self._at, key=lambda anchor: anchor[0])
             place, offset = self._anchors[index - 1]
-            part = text[: self._anchors[index][0] - self._at] if index < len(self._anchors) else text
+            part = (
+                text[: self._anchors[index][0] - self._at] if index < len(self._anchors) else text
+            )
             self.lines[-1].append(Run(part, offset + self._at - place, style))
             self._at += len(part)
             text = text[len(part) :]

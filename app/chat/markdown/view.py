@@ -10,6 +10,7 @@ from PySide6.QtGui import (
     QMouseEvent,
     QPaintEvent,
     QResizeEvent,
+    QTextCursor,
 )
 from PySide6.QtWidgets import QApplication
 
@@ -22,6 +23,7 @@ from app.chat.markdown.renderer import Renderer
 from app.chat.markdown.syntax import LexerLoading
 from app.chat.markdown.weave import Piece
 from app.widgets.basics import smooth_painter
+from app.widgets.text_block import BY_KEYBOARD
 from app.widgets.token_style import tooltip
 from app.widgets.token_text import SpanText
 from engine.records import Span
@@ -29,7 +31,6 @@ from engine.records import Span
 __all__ = ["MarkdownText"]
 
 BY_MOUSE = Qt.TextInteractionFlag.TextSelectableByMouse
-BY_KEYBOARD = Qt.TextInteractionFlag.TextSelectableByKeyboard
 TABBED = (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason)
 
 
@@ -102,17 +103,19 @@ class MarkdownText(SpanText):
 
     def focusInEvent(self, event: QFocusEvent) -> None:
         """The text has a caret only for those who came by keyboard."""
-        caret = event.reason() in TABBED
-        self.setTextInteractionFlags(BY_MOUSE | BY_KEYBOARD if caret else BY_MOUSE)
+        if event.reason() in TABBED:
+            self.setTextInteractionFlags(BY_MOUSE | BY_KEYBOARD)
+            self.moveCursor(QTextCursor.MoveOperation.Start)
+        elif event.reason() == Qt.FocusReason.MouseFocusReason:
+            self.setTextInteractionFlags(BY_MOUSE)
         super().focusInEvent(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        has_caret = BY_KEYBOARD in self.textInteractionFlags()
-        if has_caret and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
+        if self.has_caret and event.key() in (Qt.Key.Key_Return, Qt.Key.Key_Enter):
             self._activate(self._renderer.writer.piece_at(self.textCursor().position()))
         else:
             super().keyPressEvent(event)
-            if has_caret and event.isAccepted():
+            if self.has_caret and event.isAccepted():
                 self.caret_moved.emit(self)
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
