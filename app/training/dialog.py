@@ -40,7 +40,6 @@ class TrainDialog(QDialog):
     def __init__(self, session: Session, model: str, parent: QWidget | None = None) -> None:
         super().__init__(parent)
         self.setWindowTitle("Train a drafter")
-        self.setObjectName("training")
         self._session = session
         self.run = TrainingRun.of(session, model)
         self.kind = Segments("Kind of head", [KINDS[kind][0] for kind in TRAINABLE])

@@ -74,6 +74,7 @@ def test_a_tie_shows_its_position_and_gap_and_a_loss_reads_below_one(qtbot, page
     ask(qtbot, page)
     play(stage, ending(FAST, 1), ending(SLOW, 2))
     assert (page.race.headline.text(), page.race.verdict.text()) == ("0.25×", "≈  Rounding tie")
+    assert page.race.headline.font().pixelSize() == 32  # the page's style sheet is in force
     assert "token 5, with a logit gap of 0.0625" in page.race.detail.text()
 
 

@@ -10,7 +10,7 @@ from app.lab.page import LabPage
 from app.lab.tree_view import lay_out
 from app.widgets.plot import ticks
 from app.worker.protocol import AskCosts, Done, Failed
-from engine.bench.results import BenchProgress, Draft, RunResult
+from engine.bench.results import BenchProgress, RunResult
 from engine.engine import Engine
 from engine.records import ANCHOR, CostCurve, Guess, Kind
 from engine.request import Speculation
@@ -46,8 +46,7 @@ def marks(plot):
 
 
 def result(arm, task, prompt, seconds, tokens=(1, 2, 3)):
-    passes = (Draft((), ()),) * 2
-    return RunResult(arm, task, prompt, 0, 5, "", tokens, passes, 2, 0.1, seconds, 0.01, 1000)
+    return RunResult(arm, task, prompt, 0, 5, "", tokens, 2, 2, 0.1, seconds, 0.01, 1000)
 
 
 def test_a_round_shows_its_tree_with_the_accepted_path_on_top(qtbot, page):
