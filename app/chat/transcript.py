@@ -1,6 +1,7 @@
 """The turns of a conversation in a column that follows the newest text."""
 
-from functools import partial
+import gc
+from functools import cache, partial
 
 from PySide6.QtCore import QEvent, QObject, QPoint, Qt, QTimer, Signal
 from PySide6.QtWidgets import QFrame, QLayout, QScrollArea, QSizePolicy, QTextEdit
@@ -28,6 +29,12 @@ def reading_column(layout: QLayout, top: int, bottom: int) -> QFrame:
     return frame(outer, "scrolled")
 
 
+@cache
+def _spare_start_up_objects() -> None:
+    """Once: else each full collection of garbage stalls a reply to look through every module."""
+    gc.freeze()
+
+
 class Transcript(QScrollArea):
     """Call `show_turns` when turns or their states change, and `catch_up` on each new round."""
 
@@ -35,12 +42,10 @@ class Transcript(QScrollArea):
     regenerate_requested = Signal(object)  # the turn
     continue_requested = Signal(object)  # the turn
     round_clicked = Signal(object, int)  # the turn, and an index into its `rounds`
-    edit_asked = Signal(int)
-    regenerate_asked = Signal()
-    resume_asked = Signal()
 
     def __init__(self) -> None:
         super().__init__()
+        _spare_start_up_objects()
         self.views: list[TurnView] = []  # of the newest turns
         self._earlier: list[Turn] = []  # those that have no view yet
         self._show_rejected = self._colours = True

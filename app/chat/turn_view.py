@@ -38,7 +38,7 @@ class TurnView(QWidget):
         self.regenerate = button("Regenerate", self.regenerate_requested.emit, "quiet")
         self.resume = button("Continue", self.continue_requested.emit)
         foot = row(self.caption, STRETCH, self.copy, self.regenerate, self.resume, gap=4)
-        self.setLayout(column(self.question, 8, row(self.fold, STRETCH), *self.texts, foot, gap=6))
+        self.setLayout(column(self.question, 8, row(self.fold, STRETCH), *self.texts, foot, gap=8))
         for text in self.texts:
             text.span_clicked.connect(self._find_round)
         self.fold.hide()

@@ -3,7 +3,7 @@
     uv run python -m tests.benchmarks.streaming [--tokens N] [--rate N] [--turns N] [CASE ...]
 
 The replies are scripted, so no model runs. A timer beats every millisecond, and a wait is the time
-between two beats. "Busy" is the processor time that the window's thread took in such a gap; it
+between two beats. "Busy" is the processor time that this process took in such a gap; it
 leaves out what other programs took. Exits with status 1 if a wait is longer than the goal.
 """
 
@@ -12,7 +12,7 @@ import random
 import re
 import sys
 from itertools import cycle, islice, pairwise
-from time import perf_counter, thread_time
+from time import perf_counter, process_time
 
 from PySide6.QtCore import QEventLoop, Qt, QTimer
 from PySide6.QtWidgets import QApplication
@@ -59,12 +59,12 @@ def script(case, tokens):
 def watch(step):
     """Run the loop, with `step(seconds)` at each beat until it is true. Give the gaps' lengths."""
     loop, heart = QEventLoop(), QTimer(interval=1, timerType=Qt.TimerType.PreciseTimer)
-    beats = [(perf_counter(), thread_time())]
+    beats = [(perf_counter(), process_time())]
     done = False
 
     def beat():
         nonlocal done
-        beats.append((perf_counter(), thread_time()))
+        beats.append((perf_counter(), process_time()))
         if done:  # a beat late, so that the last step is measured too
             loop.quit()
         else:

@@ -22,7 +22,7 @@ def paint_backdrop(
 ) -> None:
     """Only the lines near `area` are visited, so the cost does not grow with the reply."""
 
-    def line_at(y: int) -> int:
+    def line_at(y: float) -> int:
         return bisect_left(lines, y, key=lambda drawn: bounds(document, drawn).top())
 
     first, last = max(line_at(area.top()) - 2, 0), min(line_at(area.bottom()) + 2, len(lines))

@@ -45,6 +45,8 @@ class Writer:
         cursor, shape = self.cursor, line.shape
         previous = self.drawn[-1] if self.drawn else None
         gap = looks.gap_above(shape, previous and previous.line.shape, item=bool(line.label))
+        if previous is None:
+            self._set_top_margin(looks.CODE_PADDING if looks.is_code(shape) else 0)
         cursor.movePosition(END)
         if shape.role is Role.ROW:
             self._append_row(line, cells, gap)
@@ -135,6 +137,13 @@ class Writer:
             self._write(shape, pieces)
         start = table.cellAt(row, 0).firstPosition()
         self.drawn.append(Drawn(line, cells, before, start, None, table, row))
+
+    def _set_top_margin(self, margin: int) -> None:
+        """Qt ignores that of the first block."""
+        root = self.cursor.document().rootFrame()
+        look = root.frameFormat()
+        look.setTopMargin(margin)
+        root.setFrameFormat(look)
 
     def _erase_from(self, position: int) -> None:
         self.cursor.setPosition(position)

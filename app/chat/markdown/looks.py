@@ -50,7 +50,7 @@ def gap_above(shape: Shape, before: Shape | None, *, item: bool = False) -> int:
         return 0
     if is_code(before):
         return 14 + CODE_PADDING // 2
-    if shape.role is Role.HEADING or before.role is Role.ROW:
+    if shape.role is Role.HEADING:
         return 14
     return 3 if item and LIST in before.nesting else 9
 
@@ -68,8 +68,9 @@ def block_format(shape: Shape, gap: int, *, labelled: bool) -> QTextBlockFormat:
         left += CODE_PADDING
         look.setRightMargin(BUTTON_ROOM if labelled else CODE_PADDING)
     elif labelled:
-        look.setTextIndent(-INDENTS[LIST] + 4)
-        stops = (QTextOption.Tab(left + more, QTextOption.TabType.LeftTab) for more in (0, 9, 18))
+        hang = INDENTS[LIST]
+        look.setTextIndent(-hang)
+        stops = (QTextOption.Tab(hang + more, QTextOption.TabType.LeftTab) for more in (0, 9, 18))
         look.setTabPositions(list(stops))
     look.setLeftMargin(left)
     return look
@@ -107,7 +108,7 @@ def table_format(shape: Shape, gap: int) -> QTextTableFormat:
     look.setCellSpacing(0)
     look.setTopMargin(gap)
     look.setLeftMargin(indent(shape.nesting))
-    look.setBottomMargin(6)
+    look.setBottomMargin(18)  # Qt ignores the top margin of whatever follows
     return look
 
 

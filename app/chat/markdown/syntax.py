@@ -6,7 +6,17 @@ from typing import NamedTuple
 
 from pygments.lexer import Lexer
 from pygments.lexers import get_all_lexers, get_lexer_by_name
-from pygments.token import Comment, Generic, Keyword, Name, Number, Operator, String, _TokenType
+from pygments.token import (
+    Comment,
+    Generic,
+    Keyword,
+    Name,
+    Number,
+    Operator,
+    String,
+    _TokenType,
+    is_token_subtype,
+)
 
 LONGEST_LEXED = 1000  # characters in a line; lexers can take quadratic time over more
 COLOURS = (
@@ -48,7 +58,7 @@ def highlight(lines: list[str], language: str) -> list[Highlighted]:
         colour = _colour(token_type)
         for index, part in enumerate(text.split("\n")):
             if index:
-                ends_comment = token_type in Comment.Single
+                ends_comment = is_token_subtype(token_type, Comment.Single)
                 lexed.append(Highlighted([], ends_comment or colour not in ("string", "comment")))
             _extend(lexed[-1].parts, part, colour)
     lexed += [Highlighted([], True)] * (len(lines) - len(lexed))
@@ -68,7 +78,7 @@ def _extend(parts: list[tuple[str, str]], text: str, colour: str) -> None:
 
 @cache
 def _colour(token_type: _TokenType) -> str:
-    return next((colour for family, colour in COLOURS if token_type in family), "")
+    return next((colour for family, colour in COLOURS if is_token_subtype(token_type, family)), "")
 
 
 def _lexer(language: str) -> Lexer | None:

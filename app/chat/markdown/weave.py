@@ -44,7 +44,7 @@ class Weave:
         self.source += "".join(texts)
 
     def cells(self, lines: list[Line], index: int, *, rejected: bool) -> list[list[Piece]]:
-        """A line's pieces. Guesses that fell in markup before it, or after the last, are its own."""
+        """A line's pieces, with the guesses that fell in markup before it or after the last."""
         line = lines[index]
         first = bisect_right(self._places, lines[index - 1].end) if index else 0
         last = bisect_right(self._places, line.end) if index + 1 < len(lines) else len(self._places)

@@ -1,5 +1,7 @@
 """What scripted rounds look like on screen."""
 
+import gc
+import weakref
 from dataclasses import replace
 from itertools import pairwise
 
@@ -273,3 +275,12 @@ def test_a_long_chat_opens_at_its_end_and_grows_upwards_under_a_still_page(qtbot
     wait(qtbot, lambda: bar.setValue(0) or len(transcript.views) == len(turns))
     assert [view.turn for view in transcript.views] == turns
     assert [view.regenerate.isHidden() for view in transcript.views] == [True] * 8 + [False]
+
+
+def test_the_views_of_a_closed_chat_are_freed(qtbot, transcript):
+    turn = Turn("Go", [scripted(0, ("```\nls\n```", Kind.PLAIN))], "stop")
+    transcript.show_turns([turn], busy=False)
+    wait(qtbot, lambda: transcript.views[0].answer.caught_up)
+    remains = [weakref.ref(each) for each in (transcript.views[0], transcript.views[0].answer)]
+    transcript.show_turns([], busy=False)
+    wait(qtbot, lambda: gc.collect() >= 0 and not any(each() for each in remains))
