@@ -32,7 +32,7 @@ class ChatPage(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
-        self.history = History(session.store.folder)
+        self.history = History(session.store.folder, self)
         self.conversation = Conversation(session, self.history)
         self.welcome = Welcome(session)
         self.transcript = Transcript()

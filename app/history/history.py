@@ -22,8 +22,8 @@ class History(QObject):
     changed = Signal()  # the list of chats
     failed = Signal(str)
 
-    def __init__(self, folder: Path | None = None) -> None:
-        super().__init__()
+    def __init__(self, folder: Path | None = None, parent: QObject | None = None) -> None:
+        super().__init__(parent)
         self._store = ChatStore(folder)
         self.warning = self._store.warning  # why the file could not be used as it was
         self.deleted: list[Entry] = []  # can be brought back until the window closes

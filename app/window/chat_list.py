@@ -33,8 +33,8 @@ ROOT = QModelIndex()
 class Entries(QAbstractListModel):
     renamed = Signal(str, str)  # a chat's id, and its new name
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, parent: QWidget) -> None:
+        super().__init__(parent)
         self.entries: list[Entry] = []
 
     def set_entries(self, entries: list[Entry]) -> None:
@@ -64,7 +64,7 @@ class ChatList(QWidget):
     def __init__(self, page: ChatPage) -> None:
         super().__init__()
         self._page, self._history, self._conversation = page, page.history, page.conversation
-        self.model = Entries()
+        self.model = Entries(self)
         self.search = QLineEdit(placeholderText="Search", clearButtonEnabled=True, maxLength=200)
         self.search.setAccessibleName("Search the chats")
         self.view = self._make_view()

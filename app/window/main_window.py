@@ -24,6 +24,8 @@ class MainWindow(QMainWindow):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.session = session
+        # Owned by Qt: Python's collector could delete it, and its timers, from any thread.
+        session.setParent(self)
         self.setWindowTitle("Hunch")
         self.setMinimumHeight(600)
         self.resize(1280, 820)
