@@ -56,7 +56,7 @@ class Installed:
 
 
 def inventory() -> list[Installed]:
-    """Those that run first. Other programs' models in the cache, such as embedders, are left out."""
+    """Models that run come first. Other programs' kinds, such as embedders, are left out."""
     found = [
         *(_describe(repo, "cache") for repo in cached_repos()),
         *(_describe(str(folder), "LM Studio") for folder in lm_studio_folders()),
@@ -131,7 +131,10 @@ def _describe(name: str, source: Source) -> Installed | None:
         is_head = not is_whole_model(read_checkpoint(folder, name, drafter=True))
     except HunchError as error:
         wanted = source == "folder" or is_language_model(folder) or is_listed(name)
-        return Installed(name, source, "damaged", size, problem=str(error)) if wanted else None
+        problem = str(error).replace(f"{folder}/", "")
+        if in_cache:  # here, downloading it again is a click
+            problem = f"{problem.partition('; delete ')[0].rstrip('.')}."
+        return Installed(name, source, "damaged", size, problem=problem) if wanted else None
     return Installed(name, source, "drafter", size) if is_head else None
 
 

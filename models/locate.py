@@ -7,6 +7,7 @@ from models.catalog import entry_for
 from models.checkpoint import Checkpoint, read_checkpoint
 from models.control import Control
 from models.errors import HunchError
+from models.hub.errors import UnavailableError
 from models.local import cached_folder, named_folder
 from models.names import model_name
 from models.progress import OnProgress, ignore_progress
@@ -44,7 +45,13 @@ def _fetch(repo: str, on_progress: OnProgress, drafter: bool) -> Path:
         manifest = read_manifest(repo, drafter)
         download([manifest], repo, on_progress, Control())
         return manifest.folder
-    pair = quote(repo)
+    try:
+        pair = quote(repo)
+    except UnavailableError as error:  # its name was not the user's, so spelling is not the cause
+        raise UnavailableError(
+            f"{repo} can no longer be had from Hugging Face; "
+            "choose another on the Models page or from `hunch models list`."
+        ) from error
     for note in pull(pair, on_progress):
         logging.getLogger(__name__).warning("Note: %s", note)
     return cached_folder(repo) or pair.manifests[-1].folder

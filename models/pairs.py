@@ -81,21 +81,24 @@ def pull(
 
 
 def _first_available(models: Iterable[str], alone: bool = False) -> Quote:
-    gone: list[str] = []
+    failures: dict[str, HunchError] = {}
     for model in models:
         try:
             pair = quote(model, alone=alone)
         except OfflineError:
             raise
-        except HunchError:
-            gone.append(model)
+        except HunchError as error:
+            failures[model] = error
             continue
-        notes = [f"{name} cannot be had just now, so {model} stands in." for name in gone[:1]]
-        return replace(pair, notes=(*notes, *pair.notes))
-    raise UnavailableError(
-        f"Hugging Face does not give {gone[0]}, nor a model to stand in for it; "
-        "check any token or proxy, or search for another model."
-    )
+        notes = [f"{name} cannot be had just now, so {model} stands in." for name in failures]
+        return replace(pair, notes=(*notes[:1], *pair.notes))
+    first, failure = next(iter(failures.items()))
+    if isinstance(failure, UnavailableError):
+        raise UnavailableError(
+            f"Hugging Face no longer has {first}, nor a model to stand in for it; "
+            "search for another model."
+        )
+    raise failure
 
 
 def _part(name: str, is_drafter: bool) -> tuple[Footprint, tuple[Manifest, ...]]:

@@ -108,8 +108,8 @@ def _pull(arguments: Namespace) -> Outcome:
             progress.clear()
         name = add_folder(pair.model) if named_folder(pair.model) else pair.model
         outcome = f"{name} is ready."
-    record = {"model": pair.model, "drafter": pair.drafter, "size": needed, "free_disk": free}
-    record |= {"fit": _fit_record(pair.fit), "notes": notes}
+    cost = {"size": needed, "free_disk": free, "fit": _fit_record(pair.fit)}
+    record = {"model": pair.model, "drafter": pair.drafter, **cost, "notes": notes}
     return record, [*(f"Note: {note}" for note in notes), outcome]
 
 
@@ -147,7 +147,9 @@ def _catalog_row(entry: Entry) -> tuple[str, ...]:
 
 
 def _fit_record(fit: Fit | None) -> dict[str, Any] | None:
-    return fit and {"verdict": fit.verdict, "needs": fit.total, "memory": fit.machine.memory}
+    if fit is None:
+        return None
+    return {"verdict": fit.verdict, "needs": fit.total, "memory": fit.machine.memory}
 
 
 def _table(head: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:

@@ -31,7 +31,8 @@ class DownloadRow(ModelRow):
         entry = entry_for(item.model)
         super().__init__(item.model, [entry.pair_name] if entry else [])
         self.item, self._library = item, library
-        self.bar = QProgressBar(maximum=STEPS, textVisible=False, accessibleName="Downloaded")
+        self.bar = QProgressBar(maximum=STEPS, textVisible=False)
+        self.bar.setAccessibleName("Downloaded")
         self.body.insertWidget(1, self.bar)
         self.body.setSpacing(7)
         self.token = self.add_link("Add a Hub token…", ask_for_token)

@@ -78,6 +78,7 @@ class InstalledRow(ModelRow):
         spare = spare_drafter(self.model, self._library.models)
         doomed = [self._found, spare] if spare else [self._found]
         box = QMessageBox(self.window())
+        box.setObjectName("confirm-delete")
         box.setTextFormat(Qt.TextFormat.PlainText)
         box.setWindowTitle("Delete a model")
         box.setText(f"Delete {title_of(self.model)}{' and its drafter' if spare else ''}?")
@@ -85,7 +86,7 @@ class InstalledRow(ModelRow):
             f"This frees up to {decimal(sum(each.size for each in doomed))}. Other programs that "
             "use the Hugging Face cache lose it too. Your chats stay."
         )
-        box.setDefaultButton(box.addButton(QMessageBox.StandardButton.Cancel))
+        box.setDefaultButton(box.addButton("Cancel", QMessageBox.ButtonRole.RejectRole))
         repos = [each.name for each in doomed]
         # Not a method of this row, which a rescan may replace while the question is open.
         delete = partial(_delete, repos, self._library, self._session)
@@ -120,5 +121,4 @@ def _let_go(repos: list[str], library: Library, session: Session) -> None:
     if other := next((name for name in library.runnable if name not in repos), None):
         session.choose_model(other)
     else:
-        session.close()
-        session.changed.emit()
+        session.unload()

@@ -21,6 +21,7 @@ Result = TypeVar("Result")
 class Library(QObject):
     changed = Signal()  # the models, the free disk or which downloads there are
     ticked = Signal()  # the downloads may have moved on
+    queued = Signal()
     downloaded = Signal(Download)
     noticed = Signal(str)
     failed = Signal(str)
@@ -71,6 +72,7 @@ class Library(QObject):
             self.downloads.append(item)
         self._timer.start()
         self.changed.emit()
+        self.queued.emit()
 
     def _tick(self) -> None:
         if not self.downloads:

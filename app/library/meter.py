@@ -10,7 +10,7 @@ from models.memory import CONTEXT_TOKENS, Fit
 
 __all__ = ["FitMeter"]
 
-WIDTH, THICKNESS = 176, 6
+WIDTH, THICKNESS = 184, 6
 OPACITIES = (1.0, 0.62, 0.3)  # of the model, the drafter and the context
 
 

@@ -50,8 +50,7 @@ class Cost:
 
     def warning(self, free: int | None) -> str:
         short = free is not None and free < self.size
-        disk = [f"The disk has only {decimal(free or 0)} free; make room first."] if short else []
-        return " ".join([*disk, *self.notes])
+        return f"The disk has only {decimal(free or 0)} free; make room first." if short else ""
 
 
 class OfferRow(ModelRow):
@@ -97,8 +96,8 @@ class OfferRow(ModelRow):
         size = [cost.download] if cost and not here else []
         self.detail.setText("  ·  ".join([*size, self._about]))
         self.meter.show_fit(cost.fit if cost else None)
-        warning = cost.warning(library.free) if cost and not (here or queued) else ""
-        show_text(self.problem, str(self._failure or warning))
+        doubts = (cost.warning(library.free), *cost.notes) if cost and not (here or queued) else ()
+        show_text(self.problem, str(self._failure or " ".join(doubts).strip()))
         self.token.setHidden(not isinstance(self._failure, NeedsTokenError))
         self.action.setText("Chat" if here else "In the queue" if queued else self._offer())
         self.action.setEnabled(not queued and not self._asking)

@@ -2,20 +2,21 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QScrollArea, QWidget
 from rich.filesize import decimal
 
 from app.library.download_row import DownloadRow
 from app.library.finder import Finder
+from app.library.first_run import needs_first_model
 from app.library.installed_row import InstalledRow
 from app.library.library import Library
 from app.library.offer_row import Cost, OfferRow, Steps
 from app.library.recommendation import Recommendation
 from app.library.rows import Section, title_of
 from app.library.token_dialog import TokenDialog
-from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.basics import STRETCH, Margins, button, column, frame, label, row
 from app.widgets.status import Banner
 from app.worker.session import Session
 from models.catalog import Entry, entries
@@ -27,7 +28,7 @@ from models.queue import Download
 __all__ = ["LibraryPage"]
 
 WIDTH = 980
-MARGIN = 28
+ABOVE, BELOW = (28, 24, 28, 16), (28, 0, 18, 28)  # margins; the scroll bar makes up the difference
 
 
 class LibraryPage(QWidget):
@@ -37,6 +38,7 @@ class LibraryPage(QWidget):
         super().__init__()
         self._session = session
         self.library = library = Library(self)
+        self._needs_model = needs_first_model(session.model)
         self._steps = Steps(self._chat, self.ask_for_token)
         self.machine = label("Looking for models…", "lead")
         self.notices, self.errors = Banner("notice"), Banner("error")
@@ -50,6 +52,7 @@ class LibraryPage(QWidget):
         self.setFocusProxy(self.finder.field)
         self.finder.folder_named.connect(self.add_folder)
         library.changed.connect(self._refresh)
+        library.queued.connect(lambda: QTimer.singleShot(0, self, self._show_downloads))
         library.downloaded.connect(self._on_downloaded)
         library.noticed.connect(self.notices.add)
         library.failed.connect(self.errors.add)
@@ -77,10 +80,14 @@ class LibraryPage(QWidget):
         # Above the scrolled part, so that a message is seen wherever its cause lies.
         top = column(row(heading, STRETCH, *tools), self.notices, self.errors, gap=12)
         lists = self.finder, self.recommendation, self.downloads, self.installed, self.catalog
-        self.scroll_area = QScrollArea(widgetResizable=True, focusPolicy=Qt.FocusPolicy.NoFocus)
+        self.scroll_area = QScrollArea(widgetResizable=True)
+        self.scroll_area.setObjectName("library")
+        self.scroll_area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        # Always there, so that the lists keep in line with the heading.
+        self.scroll_area.setVerticalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOn)
         self.scroll_area.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self.scroll_area.setWidget(_centred(frame(column(*lists, STRETCH, gap=22)), 0, MARGIN))
-        layout = column(_centred(frame(top), 24, 16), self.scroll_area, gap=0)
+        self.scroll_area.setWidget(_centred(frame(column(*lists, STRETCH, gap=22)), BELOW))
+        layout = column(_centred(frame(top), ABOVE), self.scroll_area, gap=0)
         layout.setStretch(1, 1)
         self.setLayout(layout)
 
@@ -89,7 +96,12 @@ class LibraryPage(QWidget):
         if library.free is not None:
             memory, free = this_machine().memory_gb, decimal(library.free)
             self.machine.setText(f"{memory} GB of memory  ·  {free} free on the disk")
-        self.recommendation.setHidden(library.free is None or bool(library.runnable))
+        if self._session.process:
+            self._needs_model = False
+        elif not library.runnable:
+            self._needs_model = True
+        has_it = self.recommendation.entry.id in library.runnable
+        self.recommendation.setHidden(library.free is None or has_it or not self._needs_model)
         self.downloads.show_rows(
             {i: partial(DownloadRow, i, library, self.ask_for_token) for i in library.downloads}
         )
@@ -100,6 +112,9 @@ class LibraryPage(QWidget):
         self.installed.note.setText(decimal(sum(model.size for model in here)))
         offers = [entry for entry in entries() if entry.id not in library.runnable]
         self.catalog.show_rows({entry.id: partial(self._offer, entry) for entry in offers})
+
+    def _show_downloads(self) -> None:
+        self.scroll_area.ensureWidgetVisible(self.downloads)
 
     def _offer(self, entry: Entry) -> OfferRow:
         tier = f"{entry.memory_gb} GB Mac" if entry.platforms == ["mac"] else ""
@@ -114,14 +129,13 @@ class LibraryPage(QWidget):
                 self.errors.add(f"{doing} holds the engine; let that end, or stop it, first.")
                 return
             session.choose_model(model)
+        self._needs_model = False
         self.chat_requested.emit()
 
     def _on_downloaded(self, item: Download) -> None:
         for note in item.notes:
             self.notices.add(note)
-        runnable = set(self.library.runnable)
-        is_first = item.model in runnable and runnable <= set(item.repos)
-        if is_first and self._session.info is None and not item.notes:
+        if self._needs_model and item.model in self.library.runnable and not item.notes:
             self._chat(item.model)
         else:
             self.notices.add(f"{title_of(item.model)} is ready.")
@@ -142,8 +156,8 @@ class LibraryPage(QWidget):
         dialog.open()
 
 
-def _centred(content: QWidget, top: int, bottom: int) -> QWidget:
+def _centred(content: QWidget, margins: Margins) -> QWidget:
     content.setMaximumWidth(WIDTH)
-    layout = row(STRETCH, content, STRETCH, gap=0, margins=(MARGIN, top, MARGIN, bottom))
+    layout = row(STRETCH, content, STRETCH, gap=0, margins=margins)
     layout.setStretch(1, WIDTH)
     return frame(layout, "scrolled")

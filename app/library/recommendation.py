@@ -10,7 +10,7 @@ from app.library.library import Library
 from app.library.meter import FitMeter
 from app.library.offer_row import Cost
 from app.library.rows import paragraph, show_text
-from app.widgets.basics import STRETCH, button, column, label, row
+from app.widgets.basics import button, column, label, row
 from app.widgets.theme import app_icon
 from models.catalog import Entry, entry_for, recommendations
 from models.errors import HunchError
@@ -30,7 +30,8 @@ class Recommendation(QFrame):
         self._asking = False
         self._failure = ""
         self.title, self.about = label(style="title"), paragraph("lead")
-        self.facts, self.problem = label(style="muted"), paragraph("problem")
+        self.facts, self.problem = paragraph("muted"), paragraph("problem")
+        self.note = paragraph("muted")
         self.meter = FitMeter()
         self.action = button("", self._act, "primary")
         self._lay_out()
@@ -45,8 +46,9 @@ class Recommendation(QFrame):
     def _lay_out(self) -> None:
         icon = label()
         icon.setPixmap(app_icon().pixmap(64, 64))
-        offer = row(self.action, self.facts, STRETCH, self.meter, gap=14)
-        text = column(self.title, self.about, self.problem, 10, offer, gap=6)
+        offer = row(self.action, self.facts, self.meter, gap=14)
+        offer.setStretch(1, 1)
+        text = column(self.title, self.about, self.note, self.problem, 10, offer, gap=6)
         layout = row(icon, text, gap=20, margins=(24, 22, 24, 22))
         layout.setAlignment(icon, Qt.AlignmentFlag.AlignTop)
         layout.setStretch(1, 1)
@@ -77,7 +79,8 @@ class Recommendation(QFrame):
         self.title.setText(f"Start with {entry.title}")
         pair = f" Its {entry.pair_name} comes along, to guess ahead." if entry.drafter else ""
         show_text(self.about, entry.about + pair)
-        self.facts.setText(f"{cost.download} of the {decimal(free or 0)} free on the disk")
+        show_text(self.facts, f"{cost.download} of the {decimal(free or 0)} free on the disk")
+        show_text(self.note, " ".join(cost.notes))
         self.meter.show_fit(cost.fit)
         show_text(self.problem, "" if queued else self._failure or cost.warning(free))
         self.action.setText("In the queue" if queued else self._offer())

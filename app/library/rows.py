@@ -36,7 +36,7 @@ def show_text(target: QLabel, text: str) -> None:
 
 
 class Line(QLabel):
-    """One line that loses its middle when room is short."""
+    """One line that loses its end when room is short."""
 
     def __init__(self, text: str, style: str) -> None:
         super().__init__(text, textFormat=Qt.TextFormat.PlainText)
@@ -46,7 +46,7 @@ class Line(QLabel):
         return super().minimumSizeHint().boundedTo(QSize(60, 100))
 
     def paintEvent(self, _: QPaintEvent) -> None:
-        mode = Qt.TextElideMode.ElideMiddle
+        mode = Qt.TextElideMode.ElideRight
         text = self.fontMetrics().elidedText(self.text(), mode, self.width() + 1)
         with QPainter(self) as painter:
             painter.drawText(self.rect(), Qt.AlignmentFlag.AlignVCenter, text)
@@ -65,11 +65,11 @@ class ModelRow(QFrame):
         self._links, self.controls = row(STRETCH, gap=14), row()
         pills = [label(tag, "tag") for tag in tags if tag]
         heading = row(Line(title_of(model), "model-title"), *pills, STRETCH, gap=7)
-        self.body = column(heading, self.detail, self.problem, self._links, gap=4)
-        layout = row(self.body, self.meter, self.controls, gap=20, margins=(18, 13, 18, 13))
+        self.body = column(heading, self.detail, self.problem, gap=4)
+        layout = row(self.body, self.meter, self.controls, gap=20)
         layout.setStretch(0, 1)
         layout.setAlignment(self.meter, Qt.AlignmentFlag.AlignVCenter)
-        self.setLayout(layout)
+        self.setLayout(column(layout, self._links, gap=4, margins=(18, 13, 18, 13)))
 
     def add_button(self, text: str, on_click: Callable[[], object]) -> QPushButton:
         control = self._named(button(text, on_click, "row-action"))

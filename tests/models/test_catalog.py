@@ -103,6 +103,12 @@ def test_a_rate_limit_is_no_reason_to_fall_back(hub, mac):
     assert len(hub.paths) == 1
 
 
+def test_a_failure_that_all_recommendations_share_is_told_as_it_is(hub, mac):
+    hub.refusals["api"] = (503, {})
+    with pytest.raises(HunchError, match="HTTP 503"):
+        quote_recommended()
+
+
 def test_a_search_asks_as_the_hubs_own_client_does(hub):
     search("qwen & co")
     fields = ["downloads", "gated", "library_name", "likes", "pipeline_tag", "tags"]

@@ -153,6 +153,12 @@ def test_a_catalog_model_brings_its_drafter(mac):
     assert is_installed(HEAD, drafter=True)
 
 
+def test_a_catalog_model_that_is_gone_is_not_blamed_on_spelling(hub, mac):
+    del hub.repos[QWEN]
+    with pytest.raises(HunchError, match="no longer be had from Hugging Face; choose another"):
+        locate(QWEN)
+
+
 @pytest.mark.parametrize("failure", ["gone", "refused", "corrupt", "dropped"])
 def test_a_drafter_that_fails_leaves_a_note_and_the_model(hub, mac, caplog, failure):
     if failure == "gone":

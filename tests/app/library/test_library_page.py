@@ -100,6 +100,17 @@ def test_what_is_installed_needs_no_network(qtbot, launch, hub, mac):
     assert hub.paths == []
 
 
+def test_a_download_from_far_down_the_page_is_scrolled_into_view(qtbot, launch, hub, mac):
+    locate(REPO)
+    page = launch()
+    last = page.catalog.rows[-1]
+    wait(qtbot, lambda: page.scroll_area.verticalScrollBar().maximum() > 300)
+    page.scroll_area.ensureWidgetVisible(last)
+    click(qtbot, last.action)
+    wait(qtbot, lambda: page.downloads.rows and not page.downloads.visibleRegion().isEmpty())
+    assert not last.action.isEnabled()
+
+
 def test_a_search_leads_to_a_size_and_then_a_download(qtbot, launch, hub):
     hub.cards[REPO] = {"downloads": 12345}
     page = launch()
