@@ -1,5 +1,6 @@
 """The formulas of speculative speed, the best depth that they give, and what limits it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import Enum
@@ -57,7 +58,7 @@ def tokens_a_round(acceptance: float, depth: float) -> float:
 
 def accepted_by_depth(acceptances: Sequence[float]) -> float:
     """The guesses that a chain expects to keep, when each depth has its own acceptance."""
-    return sum(accumulate(acceptances, mul))
+    return math.fsum(accumulate(acceptances, mul))
 
 
 def path_probabilities(guesses: Sequence[Guess]) -> list[float]:

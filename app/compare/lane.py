@@ -21,7 +21,8 @@ class Lane(QFrame):
         self.rounds: list[Round] = []
         self.name, self.rate = label(style="lane"), label(style="lane")
         self.figures = label(style="muted", wrap=True)
-        self.bar = QProgressBar(textVisible=False, accessibleName=f"Tokens on the {side}")
+        self.bar = QProgressBar(textVisible=False)
+        self.bar.setAccessibleName(f"Tokens on the {side}")
         self.bar.setObjectName(f"{side}-lane")
         self._scroll = QScrollArea(widgetResizable=True)
         self._scroll.verticalScrollBar().rangeChanged.connect(self._follow)

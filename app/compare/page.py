@@ -24,6 +24,7 @@ from models.errors import HunchError
 __all__ = ["ComparePage"]
 
 LENGTHS = (64, 128, 256, 512, 1024)
+PROMPT_PIXELS = 82
 FORMATS = {"png": "Image", "json": "JSON"}
 PITCH = (
     "One prompt is answered twice, without speculation and with it. "
@@ -31,12 +32,19 @@ PITCH = (
 )
 
 
+class Prompt(Draft):
+    """Stays low, so that a long prompt leaves the page to the race."""
+
+    def setFixedHeight(self, height: int) -> None:
+        super().setFixedHeight(min(height, PROMPT_PIXELS))
+
+
 class ComparePage(QWidget):
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._session = session
         self.run = ComparisonRun(session, self)
-        self.prompt = Draft()
+        self.prompt = Prompt()
         self.prompt.setAccessibleName("Prompt to compare")
         self.prompt.setPlaceholderText("A prompt for both sides")
         self.action = button("Compare", self._act, "primary")
@@ -89,7 +97,7 @@ class ComparePage(QWidget):
         self.setLayout(layout)
 
     def _try(self, prompt: str) -> None:
-        self.prompt.set_text(prompt)
+        self.prompt.setPlainText(prompt)
         self._start()
 
     def _act(self) -> None:

@@ -135,7 +135,7 @@ class Race(QFrame):
         result = frame(column(*parts, gap=4, margins=(16, 12, 16, 12)), "card")
         result.setFixedWidth(290)
         chart = frame(column(self.plot, margins=(14, 12, 10, 8)), "card")
-        self.plot.setMinimumHeight(170)
+        self.plot.setMinimumHeight(140)
         lanes = row(*self.lanes, gap=12)
         layout = column(lanes, row(result, chart, gap=12), self.conditions, gap=12)
         for box, stretches in ((lanes, (1, 1)), (layout, (3, 2))):

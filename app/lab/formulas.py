@@ -33,9 +33,9 @@ class FormulasTab(QWidget):
         self._measured: theory.Measured | None = None
         self._following = True  # the sliders stay on the measured values until one is moved
         self.acceptance = slider("Acceptance", 0, PERCENT, 70)
-        self.depth = slider("Depth", 0, MAX_DEPTH, 4)
+        self.levels = slider("Depth", 0, MAX_DEPTH, 4)
         self.cost = slider("Draft cost", 0, PERCENT, 10)
-        self._sliders = self.acceptance, self.depth, self.cost
+        self._sliders = self.acceptance, self.levels, self.cost
         self.readings = [label(style="heading") for _ in self._sliders]
         self.origin = label(style="muted", wrap=True)
         self.reset = button("Back to measured", self._follow, "quiet")
@@ -45,7 +45,7 @@ class FormulasTab(QWidget):
         self.tokens = Plot(DEPTH, Axis("Tokens a round"))
         self.costs = Plot(
             Axis("Rows in a pass", whole=True),
-            Axis("Milliseconds"),
+            Axis("Cost curve, ms"),
             "The cost curve is measured once a model is loaded.",
         )
         self.formulas = label(style="muted", wrap=True), label(style="muted", wrap=True)
@@ -79,7 +79,7 @@ class FormulasTab(QWidget):
 
     def _refresh(self) -> None:
         acceptance, cost = self.acceptance.value() / PERCENT, self.cost.value() / PERCENT
-        depth = self.depth.value()
+        depth = self.levels.value()
         for reading, text in zip(
             self.readings, (f"{acceptance:.2f}", str(depth), f"{cost:.2f}"), strict=True
         ):
@@ -96,7 +96,8 @@ class FormulasTab(QWidget):
             return "Example values. Open a reply with guesses to see its own."
         if not self._following:
             return "Your values."
-        return f"Measured on the reply’s rounds with guesses: {self._measured.rounds:,}."
+        count = self._measured.rounds
+        return f"Measured on {count:,} round{'' if count == 1 else 's'} with guesses."
 
     def _show_best(self, acceptance: float, cost: float) -> None:
         best = theory.best_depth(acceptance, cost, self._curve)
@@ -121,12 +122,10 @@ class FormulasTab(QWidget):
         if measured := self._measured:
             marks.append(Mark("Measured", (measured.depth, measured.speedup), "correction"))
         self.speedup.show_data(series, marks)
-        text = f"Ideal: tokens a round / (cD + 1) = {ideal[depth][1]:.2f}×, if width were free."
+        lines = [f"Ideal: tokens / (1 + cD) = {ideal[depth][1]:.2f}×"]
         if self._curve:
-            text += (
-                f" With this machine’s cost for D + 1 rows in place of the 1: {here(depth):.2f}×."
-            )
-        self.formulas[0].setText(text)
+            lines.append(f"This machine: tokens / (cost of D + 1 rows + cD) = {here(depth):.2f}×")
+        self.formulas[0].setText("\n".join(lines))
 
     def _plot_tokens(self, acceptance: float, depth: int) -> None:
         points = _sample(lambda at: theory.tokens_a_round(acceptance, at))

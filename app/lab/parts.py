@@ -13,7 +13,9 @@ def card(*items: Item) -> QFrame:
 
 
 def slider(name: str, low: int, high: int, value: int) -> QSlider:
-    widget = QSlider(Qt.Orientation.Horizontal, minimum=low, maximum=high, value=value)
+    widget = QSlider(Qt.Orientation.Horizontal)
+    widget.setRange(low, high)
+    widget.setValue(value)
     widget.setObjectName("lab-slider")
     widget.setAccessibleName(name)
     widget.setFocusPolicy(Qt.FocusPolicy.TabFocus)

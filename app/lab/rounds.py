@@ -17,7 +17,7 @@ CONTEXT_CHARACTERS = 60
 FIGURES = ("guessed", "kept", "expected by the drafter", "for the round", "for a plain step")
 HOW_TO_READ = (
     "Each box gives its drafter’s probability and the model’s. The top line is what the reply "
-    "gained: the kept guesses, then the model’s own token."
+    "gained: the kept guesses, then the model’s own token. Dashed boxes were not kept."
 )
 
 

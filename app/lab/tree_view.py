@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from html import escape
 from itertools import count
 
 from PySide6.QtCore import QEvent, QPointF, QRectF, QSize, QSizeF, Qt
@@ -93,7 +94,7 @@ class TreeView(QWidget):
     def event(self, event: QEvent) -> bool:
         if isinstance(event, QHelpEvent) and event.type() == QEvent.Type.ToolTip:
             under = (node for node in self.nodes if node.box.contains(event.pos()))
-            tip = next((Qt.convertFromPlainText(node.description) for node in under), "")
+            tip = next((f"<p>{escape(node.description)}</p>" for node in under), "")
             QToolTip.showText(event.globalPos(), tip, self)
             return True
         return super().event(event)
@@ -111,13 +112,17 @@ class TreeView(QWidget):
         look = token_formats(theme)[node.kind or Kind.PLAIN]
         coloured = look.foreground().style() != Qt.BrushStyle.NoBrush
         ink = look.foreground().color().name() if coloured else theme.text
-        borders = {None: theme.hover, Kind.ACCEPTED: theme.accent, Kind.REJECTED: theme.line}
+        borders = {None: theme.hover, Kind.ACCEPTED: theme.accent, Kind.REJECTED: theme.muted}
         fills = {None: theme.hover, Kind.ACCEPTED: theme.accepted_wash}
-        painter.setPen(round_pen(borders.get(node.kind, ink), 1))
+        border = round_pen(borders.get(node.kind, ink), 1)
+        if node.kind == Kind.REJECTED:
+            border.setDashPattern([2, 4])
+        painter.setPen(border)
         painter.setBrush(QColor(fills.get(node.kind, theme.raised)))
         painter.drawRoundedRect(node.box, 9, 9)
         font = look.font().resolve(self.font())
         font.setPixelSize(14)
+        font.setStrikeOut(False)  # it would hide a short token; the dashes say it instead
         painter.setFont(font)
         painter.setPen(QColor(ink))
         room = node.box.adjusted(10, 5, -10, -35)

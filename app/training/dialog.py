@@ -47,11 +47,12 @@ class TrainDialog(QDialog):
         self.about = label(style="muted", wrap=True)
         self.sources = Sources(self.run.selection)
         self.phase, self.left = label(style="heading"), label(style="muted")
-        self.bar = QProgressBar(maximum=STEPS, textVisible=False, accessibleName="Time spent")
+        self.bar = QProgressBar(maximum=STEPS, textVisible=False)
+        self.bar.setAccessibleName("Time spent")
         self.plot = Plot(
             Axis("Minutes"),
             Axis("First guess right, on replies it never learns from", "{:.0%}".format),
-            "The acceptance curve appears once the head begins to learn.",
+            "The acceptance curve appears while the head learns.",
         )
         self.note = label(style="muted", wrap=True)
         self.errors, self.notices = Banner("error"), Banner("notice")
@@ -182,6 +183,8 @@ class TrainDialog(QDialog):
             return f"It is saved. Auto finds it, and so does the drafter {self.drafter}."
         if self._session.model != self.run.model:
             return f"This loads the model in place of {short_name(self._session.model)}."
+        if progress and not self.run.job:
+            return "It goes on where it stopped. Your own material must be added again."
         if progress:
             return "It goes on where it stopped; the time includes what is spent."
         if self.drafter in self._finished:

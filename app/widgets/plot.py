@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from html import escape
 from itertools import pairwise
 from typing import Literal
 
@@ -18,7 +19,8 @@ __all__ = ["Axis", "Mark", "Plot", "Series"]
 Point = tuple[float, float]
 Align = Qt.AlignmentFlag
 MARGINS = QMarginsF(44, 32, 14, 38)
-TICK_PIXELS = (70, 34)  # the least room for a label along x, and along y
+HEADROOM = 1.06
+TICK_PIXELS = (70, 26)  # the least room for a label along x, and along y
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +62,7 @@ class Plot(QWidget):
         self._x, self._y, self._empty = x, y, empty
         self._reach: Point = (0, 0)
         self.setAccessibleName(f"{y.name} by {x.name.lower()}")
-        self.setMinimumSize(220, 150)
+        self.setMinimumSize(220, 120)
         self.setMouseTracking(True)
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
 
@@ -83,7 +85,7 @@ class Plot(QWidget):
         distances = [(place(point) - event.position()).manhattanLength() for _, point in named]
         near = min(distances, default=math.inf) < 16
         text = self._read(*named[distances.index(min(distances))]) if near else ""
-        tip = Qt.convertFromPlainText(text) if text else ""
+        tip = f"<nobr>{escape(text)}</nobr>" if text else ""
         QToolTip.showText(event.globalPosition().toPoint(), tip, self)
 
     def paintEvent(self, _: QPaintEvent) -> None:
@@ -119,14 +121,15 @@ class Plot(QWidget):
         )
 
     def _placer(self) -> Callable[[Point], QPointF]:
-        area, (xs, ys) = self._area(), self._ticks()
-        across, up = area.width() / (self._reach[0] or xs[-1]), area.height() / ys[-1]
+        area, (right, top) = self._area(), self._reach
+        across, up = area.width() / (right or 1), area.height() / (HEADROOM * top or 1)
         return lambda point: area.bottomLeft() + QPointF(point[0] * across, -point[1] * up)
 
     def _draw_axes(self, painter: QPainter, place: Callable[[Point], QPointF]) -> None:
         area, (xs, ys) = self._area(), self._ticks()
         for value in ys:
-            y = place((0, value)).y()
+            if (y := place((0, value)).y()) < area.top() - 1:
+                break
             painter.setPen(round_pen(current_theme().line, 1))
             painter.drawLine(QPointF(area.left(), y), QPointF(area.right(), y))
             painter.setPen(_colour("muted"))

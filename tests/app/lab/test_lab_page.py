@@ -4,7 +4,9 @@ from itertools import combinations
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QEvent, Qt
+from PySide6.QtGui import QHelpEvent, QTextDocumentFragment
+from PySide6.QtWidgets import QApplication, QToolTip
 
 from app.lab.page import LabPage
 from app.lab.tree_view import lay_out
@@ -68,6 +70,14 @@ def test_a_round_shows_its_tree_with_the_accepted_path_on_top(qtbot, page):
     assert len(tab.tree.nodes) == 5 and not tab.next.isVisible()
 
 
+def test_a_tooltip_shows_a_token_as_text(page):
+    page.show_round(replace(FORKED, guesses=[replace(g, text="<b>") for g in FORKED.guesses]))
+    tree = page.rounds.tree
+    spot = tree.nodes[1].box.center().toPoint()
+    QApplication.sendEvent(tree, QHelpEvent(QEvent.Type.ToolTip, spot, tree.mapToGlobal(spot)))
+    assert QTextDocumentFragment.fromHtml(QToolTip.text()).toPlainText().startswith("“<b>”, acc")
+
+
 @given(st.lists(st.integers(0, 63), max_size=24), st.integers(0, 63))
 def test_no_two_nodes_overlap_in_any_tree(choices, end):
     parents = [choice % (index + 1) - 1 for index, choice in enumerate(choices)]
@@ -93,7 +103,7 @@ def test_sliders_move_the_plots_and_the_cost_curve_limits_the_depth(qtbot, page,
     assert marks(tab.speedup)["Best"] == pytest.approx((4, 1.981), abs=1e-3)
     assert tab.guideline.text() == "One more draft step does not pay"
     assert "Measured" not in marks(tab.speedup) and not tab.costs.series
-    qtbot.keyClick(tab.depth, Qt.Key.Key_Right)
+    qtbot.keyClick(tab.levels, Qt.Key.Key_Right)
     assert tab.formulas[1].text().endswith("= 2.94")
     call = stage.take()
     assert call.command == AskCosts()
