@@ -55,6 +55,8 @@ def read_plan(arguments: Namespace, options: Options) -> BenchPlan:
     prompts = read_prompts(arguments.prompts) if arguments.prompts else bundled_prompts()
     speculation = options.speculation or Speculation()
     arms = [*_peers(arguments, options), *_drafters(arguments, speculation)]
+    if speculation.drafter_model not in (None, *(arm.drafter_model for arm in arms)):
+        raise HunchError("No arm has a use for --drafter-model; leave it out.")
     if not any(arm.drafter == "none" for arm in arms):
         arms.insert(0, Arm("none"))  # a speedup needs a baseline
     plan = BenchPlan(
@@ -97,8 +99,6 @@ def _drafters(arguments: Namespace, one: Speculation) -> list[Arm]:
     if arguments.drafter or one.budget:
         raise HunchError("--drafter and --budget name one arm; put it in --drafters, like mtp:3.")
     arms = [Arm.parse(text) for text in _listed(arguments.drafters, "--drafters")]
-    if one.drafter_model and not arguments.peers and all(a.drafter in WEIGHTLESS for a in arms):
-        raise HunchError("None of those drafters has weights; leave --drafter-model out.")
     return [_with_weights(arm, one.drafter_model) for arm in arms]
 
 

@@ -12,7 +12,6 @@ from engine.sampling import Sampler
 from engine.target.model import Model
 from engine.train.recipes import RECIPES
 from engine.tree import Node, Tree
-from models.errors import HunchError
 
 __all__ = ["ReplayDrafter", "Script", "random_head"]
 
@@ -29,11 +28,6 @@ class Script:
 
 def random_head(kind: str, target: Model) -> Drafter:
     """Untrained, of the size that `hunch train` would make for `target`."""
-    if kind not in RECIPES:
-        raise HunchError(
-            f"A replay has no stand-in for the drafter {kind}; record with "
-            f"{', '.join(RECIPES)} or a drafter without weights."
-        )
     recipe, tokens = RECIPES[kind], list(range(min(DRAFT_VOCABULARY, target.vocabulary)))
     head = recipe.build(recipe.config(target, tokens), target, tokens)
     fit_head(head, target)

@@ -21,6 +21,7 @@ from engine.engine import Engine
 from engine.records import Notice, Round
 from engine.request import MAX_BUDGET, Request, Speculation
 from engine.target.model import Shape
+from engine.train.recipes import RECIPES
 from models.errors import HunchError
 from models.home import hunch_home
 from models.progress import OnProgress, ignore_progress
@@ -37,6 +38,12 @@ def replay_engine(
 ) -> Iterator["ReplayEngine"]:
     """The stand-in is a real checkpoint on disk, so the engine and mlx-lm load it as any other."""
     config = read_shape(shape)
+    for take in recording.takes:
+        if take.network and take.network not in RECIPES:
+            raise HunchError(
+                f"A replay has no stand-in for the drafter {take.network}; record with "
+                f"{', '.join(RECIPES)} or a drafter without weights."
+            )
     hunch_home().mkdir(parents=True, exist_ok=True)
     # Not the system's temporary folder, which may lie in memory.
     with TemporaryDirectory(prefix="replay-", dir=hunch_home()) as folder:

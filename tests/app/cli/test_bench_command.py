@@ -58,6 +58,7 @@ def test_ctrl_c_keeps_what_has_finished(bench, tmp_path, monkeypatch):
         ("--drafters eagle:65", "between 1 and 64"),
         ("--drafters , ", "is empty"),
         ("--drafters auto --budget 3", "one arm"),
+        ("--drafters ngram --peers --drafter-model x", "No arm has a use"),
         ("--budgets 1,x", "whole numbers"),
         ("--drafters mtp:3 --budgets 2", "nothing to sweep"),
         ("--peers eagle", "mlx-lm has no eagle"),

@@ -68,6 +68,11 @@ def test_a_stand_in_that_strays_from_the_recording_is_refused(tiny_llama, monkey
         replayed(recording(), tiny_llama)
 
 
+def test_a_draft_model_has_no_stand_in():
+    with pytest.raises(HunchError, match="no stand-in for the drafter draft"):
+        replayed(recording("draft"), "8B")
+
+
 def test_the_8b_shape_has_llama_3s_parameters():
     assert sum(weight.size for weight in _weights(SHAPES["8B"]).values()) == 8_030_261_248
 
