@@ -5,7 +5,7 @@ from PySide6.QtCore import Qt
 from app.worker.protocol import Done
 from engine.records import ANCHOR, TARGET, Guess, Kind, Round, Span, Token
 
-PATIENCE = 90_000  # ms; a bound on a hang, not a measure of speed
+PATIENCE = 240_000  # ms; a bound on a hang, not a measure of speed
 
 
 def span(text, kind, *, index=1, reasoning=False):

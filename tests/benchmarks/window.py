@@ -1,0 +1,175 @@
+"""What the window costs: the time to appear, to use many saved chats, and its drag on decoding.
+
+    uv run python -m tests.benchmarks.window [--model M] [--runs N] [--chats N] [PART ...]
+
+It needs a display; without one, run it under `xvfb-run -a`. It keeps its files in a folder of its
+own. Exits with status 1 if a median misses its goal.
+"""
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import closing
+from statistics import median
+
+from PySide6.QtWidgets import QApplication
+
+from app.chat.welcome import EXAMPLES
+from app.history.records import Chat, Turn
+from app.history.store import ChatStore
+from app.settings import SettingsStore
+from app.widgets.theme import follow_system
+from app.window.main_window import MainWindow
+from app.worker.session import Session
+from models.defaults import default_model
+from tests.benchmarks.streaming import drawn, script
+
+APPEAR_SECONDS = 1.5
+AT_ONCE_MS = 100
+MOST_DRAG = 0.03
+TURNS, TURN_TOKENS = 4, 200  # of each saved chat
+PROMPT = "\n\n".join(["Repeat this text twice.", *EXAMPLES.values()])
+
+# Each runs the real command in a fresh process; the window's two add a hook that reports.
+COMMAND_LINE = "import sys; from app.cli import main; sys.exit(main())"
+FIRST_PAINT = f"""
+import os, time
+from app.window.main_window import MainWindow
+MainWindow.paintEvent = lambda *_: (print(time.time(), flush=True), os._exit(0))
+{COMMAND_LINE}
+"""
+ONE_REPLY = f"""
+import json, dataclasses
+from app.window import launch
+from engine.summary import summarise
+
+def open_and_ask(*arguments, open_window=launch.open_window, **options):
+    window = open_window(*arguments, **options)
+    conversation = window.chat.conversation
+
+    def report():
+        if not conversation.busy and window.isVisible():
+            window.close()
+            print(json.dumps(dataclasses.asdict(summarise(conversation.turns[-1].rounds))))
+
+    conversation.open()
+    conversation.ask({PROMPT!r})
+    conversation.changed.connect(report)
+    return window
+
+launch.open_window = open_and_ask
+{COMMAND_LINE}
+"""
+
+
+def run(code, *arguments):
+    result = subprocess.run(
+        [sys.executable, "-c", code, *arguments], capture_output=True, text=True
+    )
+    if result.returncode or not result.stdout:
+        sys.exit(result.stderr)
+    return json.loads(result.stdout)
+
+
+def report(name, values, unit, goal):
+    middle = median(values)
+    spread = f"{min(values):.2f} to {max(values):.2f}"
+    verdict = "met" if middle <= goal else "MISSED"
+    print(f"{name:<38}{middle:>8.2f} {unit:<3}({spread}); at most {goal:g}: {verdict}", flush=True)
+    return middle <= goal
+
+
+def save_chats(count):
+    rounds = script("mixed", TURN_TOKENS)
+    with closing(ChatStore()) as store:
+        for number in range(count):
+            questions = (f"Question {place} on topic{number}x" for place in range(TURNS))
+            store.save(Chat([Turn(question, rounds, "stop") for question in questions]))
+
+
+def appear(options):
+    def launch():
+        started = time.time()
+        return run(FIRST_PAINT, "--model", options.model) - started
+
+    launch()  # fills the disk's cache
+    seconds = [launch() for _ in range(options.runs)]
+    yield report("from launch to first paint", seconds, "s", APPEAR_SECONDS)
+
+
+def chats(options):
+    follow_system(app := QApplication([]))
+    window = MainWindow(Session(SettingsStore()))
+    window.show()
+    app.processEvents()
+    search = window.chats.search
+
+    def timed(act, text):
+        started = time.perf_counter()
+        act(text)
+        app.processEvents()
+        while not drawn(window.chat.transcript):
+            app.processEvents()
+        return 1000 * (time.perf_counter() - started)
+
+    times = {}
+    for number in range(min(options.runs, options.chats)):
+        steps = {
+            "search, every chat matches": (search.setText, "drafter guesses", options.chats),
+            "search, one matches": (search.setText, f"topic{number}x", 1),
+            "open a chat": (lambda _: search.returnPressed.emit(), "", 1),
+            f"list {options.chats:,} chats": (search.setText, "", options.chats),
+        }
+        for name, (act, text, listed) in steps.items():
+            times.setdefault(name, []).append(timed(act, text))
+            assert window.chats.model.rowCount() == listed
+        assert len(window.chat.conversation.turns) == TURNS
+    window.close()
+    for name, values in times.items():
+        yield report(name, values, "ms", AT_ONCE_MS)
+
+
+def decode(options):
+    """With a fixed budget and drafters that learn nothing, both arms do the same work."""
+    for drafter in ("none", "ngram"):
+        shared = ["--model", options.model, "--drafter", drafter, "--budget", "8"]
+        shared += ["--temperature", "0", "--max-tokens", str(options.tokens)]
+        arms = [(ONE_REPLY, *shared), (COMMAND_LINE, "generate", PROMPT, "--json", *shared)]
+        rates = []
+        for number in range(options.runs):
+            order = -1 if number % 2 else 1
+            window, terminal = [run(*arm) for arm in arms[::order]][::order]
+            assert window["token_ids"] == terminal["token_ids"]
+            rates.append((window["tokens_per_second"], terminal["tokens_per_second"]))
+        window, terminal = map(median, zip(*rates, strict=True))
+        print(f"drafter {drafter}: {window:.1f} tok/s in the window, {terminal:.1f} with --json")
+        drags = [100 * (1 - window / terminal) for window, terminal in rates]
+        yield report("  slower in the window by", drags, "%", 100 * MOST_DRAG)
+
+
+PARTS = {"appear": appear, "chats": chats, "decode": decode}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(PARTS))
+    parser.add_argument("--model", default=default_model())
+    parser.add_argument("--runs", type=int, default=7, help="of each measurement, or pairs")
+    parser.add_argument("--chats", type=int, default=1000, help="saved, in every part")
+    parser.add_argument("--tokens", type=int, default=128, help="in a timed reply")
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    with tempfile.TemporaryDirectory() as home:
+        os.environ["HUNCH_HOME"] = home
+        save_chats(options.chats)
+        met = [each for part in options.parts or PARTS for each in PARTS[part](options)]
+    return int(not all(met))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
