@@ -11,7 +11,8 @@ from app.chat.markdown.parser import PARSER
 from app.chat.markdown.syntax import highlight
 
 NEWLINE = re.compile(r"\r\n?|\n")
-MARKERS = re.compile(r"(?: {0,3}(?:> ?|(?:[-+*]|#{1,6}|\d{1,9}[.)]) ))*")
+MARKERS = re.compile(r"(?:[ \t>]|(?:[-+*]|#{1,6}|\d{1,9}[.)])[ \t])*")
+LONGEST_CONTEXT = 1000
 BULLETS = "•◦▪"
 # A lexer starts afresh at an unindented line; failing that, after so many lines, at any line
 # outside a string or comment; failing that, after so many, anywhere.
@@ -36,6 +37,8 @@ class Blocks:
         self._starts = [0, *(each.end() for each in breaks)]
         self._ends = [*(each.start() for each in breaks), len(text)]
         self._nesting = ""
+        self._open_rows: list[int] = []  # where each open container began
+        self._prose_rows: list[int] = []  # the same for the latest prose, and its own
         self._label = ""  # of an item that has shown no line yet
         self._label_row = 0
         self._root = 0  # the row of the latest restart that needs no context
@@ -58,20 +61,34 @@ class Blocks:
             return Restart(line.start, self._code_context + "x")
         if shape.role not in (Role.TEXT, Role.HEADING):
             return None
-        markers = MARKERS.match(self._text, self._starts[self._root])
         joint = " " if shape.glued else "\n\n" if shape.opens else "\n"
-        return Restart(line.start, f"{markers[0] if markers else ''}x{joint}")
+        return Restart(line.start, self._stand_in(self._prose_rows) + joint)
+
+    def _stand_in(self, rows: list[int]) -> str:
+        """A short text that opens the same lists and quotes as these rows do."""
+        markers = (MARKERS.match(self._text, self._starts[row]) for row in dict.fromkeys(rows))
+        return "\n\n".join(f"{each[0]}x" for each in markers if each)
+
+    def _context(self, first: int, last: int) -> str:
+        """Reopens the block that begins with these rows, inside its containers."""
+        before = self._text[self._starts[self._root] : self._starts[first]]
+        if len(before) > LONGEST_CONTEXT:
+            before = self._stand_in([row for row in self._open_rows if row < first]) + "\n\n"
+        return f"{before}{self._text[self._starts[first] : self._ends[last]]}\n"
 
     def _container(self, token: Token) -> None:
         match token.type:
             case "list_item_open":
                 self._item(token)
+                self._open_rows.append(_row(token))
             case "blockquote_open":
                 self._flush_label()
                 self._nesting += QUOTE
+                self._open_rows.append(_row(token))
             case "list_item_close" | "blockquote_close":
                 self._flush_label()
                 self._nesting = self._nesting[:-1]
+                self._open_rows.pop()
 
     def _leaf(self, token: Token, tokens: list[Token], index: int) -> None:
         match token.type:
@@ -112,6 +129,7 @@ class Blocks:
 
     def _prose(self, inline: Token, shape: Shape) -> None:
         row, place = _row(inline), 0
+        self._prose_rows = [*self._open_rows, row]
         anchors: list[Anchor] = []
         for index, part in enumerate(inline.content.split("\n")):
             start, end = self._starts[row + index], self._ends[row + index]
@@ -134,7 +152,7 @@ class Blocks:
         self.lines.append(Line(shape, ((),), start, start, language or "text"))
         texts = token.content.removesuffix("\n").split("\n") if token.content else []
         shape = Shape(Role.CODE, self._nesting)
-        opening = self._text[self._starts[self._root] : self._ends[head]] + "\n"
+        opening = self._context(head, head)
         for index, (parts, fresh) in enumerate(highlight(texts, language)):
             row, text = first + index, texts[index]
             at = max(self._ends[row] - len(text), self._starts[row])
@@ -143,7 +161,7 @@ class Blocks:
             calm = fresh and (text[:1].isalpha() or index >= PATIENT_LINES or not language)
             inside = row > head and (token.type == "fence" or text.strip())
             if inside and (calm or index >= MOST_LINES):
-                self._may_restart(row, context_end=head + 1)
+                self._may_restart(row, opening)
 
     def _cells(self, row: int, tokens: list[Token]) -> None:
         header = row == self._table_row
@@ -159,7 +177,7 @@ class Blocks:
             aligns.append(str(opening.attrs.get("style", "")).removeprefix("text-align:"))
         self._add(Shape(Role.ROW, self._nesting, opens=header, aligns=tuple(aligns)), row, *cells)
         if not header:
-            self._may_restart(row, context_end=self._table_row + 2)
+            self._may_restart(row, self._context(self._table_row, self._table_row + 1))
 
     def _add(self, shape: Shape, row: int, *cells: tuple[Run, ...]) -> None:
         start, end = self._origin + self._starts[row], self._origin + self._ends[row]
@@ -168,14 +186,11 @@ class Blocks:
         self.lines += broken_up(Line(shape, cells, start, end, self._label))
         self._label = ""
 
-    def _may_restart(self, row: int, context_end: int | None = None) -> None:
+    def _may_restart(self, row: int, context: str = "") -> None:
         """What a line means can hang on the next one, so both must be whole."""
-        if context_end is None:
+        if not context:
             self._root = row
         if row + 2 < len(self._starts):
-            end = self._starts[row if context_end is None else context_end]
-            context = self._text[self._starts[self._root] : end]
-            context = NEWLINE.sub("\n", context)  # or a last \r could pair with the next \n
             self.restart = Restart(self._origin + self._starts[row], context)
 
 

@@ -61,8 +61,8 @@ class _Reader:
 
     def _code(self, token: Token, style: Style) -> None:
         fence = len(token.markup)
-        after = self._at + fence + len(token.content)
-        padding = int(self._content[after] != "`")  # a space was dropped at each end
+        written = self._content[self._at + fence :][: len(token.content)].replace("\n", " ")
+        padding = int(written != token.content)  # a space was dropped at each end
         self._add(token.content, style, skip=fence + padding)
         self._at += fence + padding
 

@@ -1,5 +1,6 @@
 """Syntax colours for the lines of a code block."""
 
+import sys
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from typing import NamedTuple
@@ -98,4 +99,14 @@ def _languages() -> frozenset[str]:
 
 @cache
 def _load(language: str) -> Future[Lexer]:
-    return _LOADER.submit(get_lexer_by_name, language)
+    return _LOADER.submit(_compile, language)
+
+
+def _compile(language: str) -> Lexer:
+    """A frame takes the GIL many times over, and must not wait the usual 5 ms for each."""
+    usual = sys.getswitchinterval()
+    sys.setswitchinterval(0.0002)
+    try:
+        return get_lexer_by_name(language)
+    finally:
+        sys.setswitchinterval(usual)

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import pytest
 import regex
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
@@ -47,6 +47,7 @@ def uncoloured(lines):
 
 
 @given(TEXTS, st.integers(1, 9))
+@example("~~~\ra\n\nb\nc\n", 3)
 def test_settled_lines_are_those_of_one_parse_of_the_whole(text, stride):
     assert uncoloured(parsed(text, 7, stride)) == uncoloured(Blocks(text, 0).lines)
 
@@ -59,6 +60,7 @@ def test_the_words_are_those_of_markdown_its_html(text):
 
 
 @given(TEXTS.filter(lambda text: not regex.search(r"!\[|&|\t|\0", text)))
+@example("`\n``\n`")
 def test_each_run_lies_where_it_was_written(text):
     runs = all_runs(parsed(text, 1000))
     for run in runs:
@@ -66,9 +68,17 @@ def test_each_run_lies_where_it_was_written(text):
     assert all(a.offset + len(a.text) <= b.offset for a, b in pairwise(runs))
 
 
-@pytest.mark.parametrize("case", CASES)
+ENDLESS = {
+    **CASES,
+    "deep list": ("1. One\n\n   7. Seven\n", "      - an item, three lists deep\n"),
+    "steps": ("- One\n  - Two\n", "\n    Then run this:\n    ```\n    make all\n    ```\n"),
+    "quote": ("", "> A line of a long quotation.\n"),
+}
+
+
+@pytest.mark.parametrize("case", ENDLESS)
 def test_an_endless_block_costs_no_more_as_it_grows(monkeypatch, case):
-    opening, body = CASES[case]
+    opening, body = ENDLESS[case]
     text = opening + body * (3 * LONGEST_TAIL // len(body))
     sizes = []
 
