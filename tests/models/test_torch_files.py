@@ -115,7 +115,7 @@ def test_only_a_drafter_may_be_pickled(hub, weights):
         locate("acme/head")
     assert hub.fetched == []
     checkpoint = locate("acme/head", drafter=True)
-    assert hub.fetched == ["config.json", weights]
+    assert hub.fetched == [("config.json", 0), (weights, 0)]
     assert checkpoint.tensors.keys() == EXPECTED.keys()
     assert (checkpoint.tensors["bfloat"].shape, checkpoint.tensors["bfloat"].dtype) == (
         (6, 3),

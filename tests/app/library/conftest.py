@@ -23,13 +23,13 @@ def launch(qtbot, qapp, empty_machine):
     apply_theme(qapp, LIGHT)
     pages = []
 
-    def open_page(kind=NoEngine):
-        session = kind(SettingsStore())
+    def open_page():
+        session = NoEngine(SettingsStore())
         page = LibraryPage(session)
         page.session, page.chats = session, []
         page.chat_requested.connect(lambda: page.chats.append(session.model))
         pages.append(page)
-        qtbot.addWidget(page, before_close_func=lambda page: page.session.close())
+        qtbot.addWidget(page)
         page.resize(940, 700)
         page.show()
         wait(qtbot, lambda: page.library.free)

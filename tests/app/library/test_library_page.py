@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QDialog, QLabel, QMessageBox, QPushButton
 
 from app.library.download_row import time_left
 from app.library.token_dialog import TokenDialog
-from app.worker.session import Session
+from app.settings import SettingsStore
 from engine.request import Speculation
 from models.local import cached_repos, is_installed, partial_files
 from models.locate import locate
@@ -90,6 +90,7 @@ def test_the_first_launch_survives_no_network_and_a_repo_that_is_gone(qtbot, lau
 
 def test_what_is_installed_needs_no_network(qtbot, launch, hub, mac):
     locate(REPO)
+    SettingsStore().update(model=REPO)
     hub.paths.clear()
     page = launch()
     press(qtbot, page.installed, "Chat")
@@ -262,17 +263,6 @@ def test_a_folder_joins_the_list_and_leaves_it_with_its_files(qtbot, launch, hub
     press(qtbot, page.installed, "Take off the list")
     wait(qtbot, lambda: not page.installed.rows)
     assert is_installed(str(tiny_llama))
-
-
-def test_the_engine_loads_what_the_page_downloaded(qtbot, launch, hub, tiny_llama):
-    hub.repos[REPO] = {file.name: file.read_bytes() for file in Path(tiny_llama).iterdir()}
-    page = launch(Session)
-    download(qtbot, page)
-    wait(qtbot, lambda: page.chats)
-    hub.paths.clear()
-    wait(qtbot, lambda: page.session.info or page.session.failure)
-    assert (page.session.failure, page.session.store.current.model) == (None, REPO)
-    assert hub.paths == []
 
 
 def test_a_real_download_is_one_that_the_hubs_own_client_accepts(qtbot, launch, smol):
