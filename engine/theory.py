@@ -92,8 +92,8 @@ def speedup(
 
     That is the launch-bound limit, if the draft cost is the drafter's share of the layers.
     """
-    # Plain decoding is pipelined, so it is not the curve's pass of one row.
-    verify = pass_cost(curve, depth + 1) if curve and depth else 1
+    # Plain decoding is pipelined, so it is not the pass of one row; a cheaper pass is noise.
+    verify = max(pass_cost(curve, depth + 1), 1) if curve and depth else 1
     return tokens_a_round(acceptance, depth) / (verify + draft_cost * depth)
 
 

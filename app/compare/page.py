@@ -24,7 +24,7 @@ from models.errors import HunchError
 __all__ = ["ComparePage"]
 
 LENGTHS = (64, 128, 256, 512, 1024)
-PROMPT_PIXELS = 82
+PROMPT_PIXELS = 78
 FORMATS = {"png": "Image", "json": "JSON"}
 PITCH = (
     "One prompt is answered twice, without speculation and with it. "

@@ -43,12 +43,12 @@ def test_speedup_with_free_width_and_with_measured_costs():
     assert theory.pass_cost(sparse, 16) == pytest.approx(4)
 
 
-@given(st.floats(0, 1), st.floats(0, 2), st.floats(0.001, 1))
-def test_dearer_rows_never_raise_the_best_speed_nor_sink_it_below_plain(acceptance, cost, slope):
-    rising = curve(*(1 + slope * rows for rows in range(20)))
+@given(st.floats(0, 1), st.floats(0, 2), st.floats(-0.04, 1))
+def test_the_best_speed_lies_between_plain_and_ideal(acceptance, cost, slope):
+    sloped = curve(*(1 + slope * rows for rows in range(20)))
     ideal, real = (
         theory.speedup(acceptance, theory.best_depth(acceptance, cost, each), cost, each)
-        for each in (None, rising)
+        for each in (None, sloped)
     )
     assert 1 <= real <= ideal + 1e-9
 
