@@ -46,7 +46,7 @@ class LibraryPage(QWidget):
         self.recommendation = Recommendation(library)
         self.downloads = Section("Downloads")
         self.installed = Section("Installed")
-        self.catalog = Section("Models with a drafter to match")
+        self.catalog = Section("Catalog")
         self.catalog.note.setText("Sizes and memory are estimates")
         self._lay_out()
         self.setFocusProxy(self.finder.field)
