@@ -12,6 +12,9 @@ def top(scores: mx.array, count: int) -> tuple[mx.array, mx.array]:
     the highest maxima, so only those are sorted.
     """
     rows, width = scores.shape
+    if count == 1:
+        columns = mx.argmax(scores, axis=-1, keepdims=True).astype(mx.int32)
+        return columns, mx.take_along_axis(scores, columns, axis=-1)
     if width <= 2 * count * BLOCK:
         columns = mx.argsort(-scores, axis=-1)[:, :count].astype(mx.int32)
         return columns, mx.take_along_axis(scores, columns, axis=-1)

@@ -1,7 +1,7 @@
 """What a caller asks of the engine: plain data, checked when it is made."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Literal, get_args
 
 from models.errors import HunchError
@@ -54,6 +54,10 @@ class Sampling:
         check_range("presence-penalty", self.presence_penalty, -2, 2)
         check_range("frequency-penalty", self.frequency_penalty, -2, 2)
         check_range("seed", self.seed, 0, 2**64 - 1)
+
+    def over(self, defaults: "Sampling") -> "Sampling":
+        """These values, and those of `defaults` where these are None."""
+        return replace(defaults, **{k: v for k, v in asdict(self).items() if v is not None})
 
 
 @dataclass(frozen=True, slots=True)

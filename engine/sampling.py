@@ -130,8 +130,7 @@ class Sampler:
     """
 
     def __init__(self, asked: Sampling, defaults: Sampling, rule: Acceptance, vocabulary: int):
-        layers = asdict(defaults), asdict(asked)
-        values = {name: v for layer in layers for name, v in layer.items() if v is not None}
+        values = {name: v for name, v in asdict(asked.over(defaults)).items() if v is not None}
         self._seed: int = values.pop("seed", secrets.randbits(64))
         self.process = Processors(**values)
         self.rule = rule

@@ -1,7 +1,7 @@
 """The figures of a reply, worked out from its rounds."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
 from engine.records import ANCHOR, FinishReason, Kind, Round
@@ -56,11 +56,14 @@ def summarise(rounds: Sequence[Round]) -> Summary:
 
 def acceptance_by_depth(rounds: Sequence[Round]) -> list[float]:
     """For each depth, how often a guess was kept there when one was on offer."""
+    return kept_by_depth(({guess.parent for guess in r.guesses}, r.path) for r in rounds)
+
+
+def kept_by_depth(drafts: Iterable[tuple[Collection[int], Sequence[int]]]) -> list[float]:
+    """The same from each draft's parents and accepted path."""
     offered: Counter[int] = Counter()
     kept: Counter[int] = Counter()
-    for round_ in rounds:
-        parents = {guess.parent for guess in round_.guesses}
-        reached = (ANCHOR, *round_.path)
-        offered.update(depth for depth, node in enumerate(reached) if node in parents)
-        kept.update(range(len(round_.path)))
+    for parents, path in drafts:
+        offered.update(depth for depth, node in enumerate((ANCHOR, *path)) if node in parents)
+        kept.update(range(len(path)))
     return [kept[depth] / offered[depth] for depth in range(len(offered))]

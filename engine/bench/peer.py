@@ -19,7 +19,7 @@ from engine.bench.results import Draft, RunResult
 from engine.cpu.fit import machine_memory, widen
 from engine.cpu.lanes import cores, on_cpu
 from engine.request import Sampling
-from engine.target.load import _flat_rope, _unloadable, load_tokenizer
+from engine.target.load import flat_rope, load_tokenizer, unloadable
 from engine.target.model import Model
 from engine.target.probe import MISMATCH
 from engine.text.prompt import Template
@@ -145,9 +145,9 @@ class PeerArms:
 def _load(checkpoint: Checkpoint) -> _Loaded:
     before = held_bytes()
     try:
-        network, _ = load_model(checkpoint.folder, lazy=True, model_config=_flat_rope(checkpoint))
+        network, _ = load_model(checkpoint.folder, lazy=True, model_config=flat_rope(checkpoint))
     except (*MISMATCH, KeyError, OSError) as error:
-        raise _unloadable(checkpoint, "model", error) from error
+        raise unloadable(checkpoint, "model", error) from error
     widen(network)  # the same type as the engine's copy
     return _Loaded(network, held_bytes() - before)
 

@@ -1,7 +1,7 @@
 """What a benchmark runs: plain data, checked when it is made."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import NamedTuple, Self
 
@@ -118,8 +118,7 @@ class BenchPlan:
 
     def settled(self, defaults: Sampling) -> Self:
         """With every sampling value spelt out, so that all arms share them and one seed."""
-        given = {name: value for name, value in asdict(self.sampling).items() if value is not None}
-        return replace(self, sampling=replace(defaults, **{"seed": 0, **given}))
+        return replace(self, sampling=self.sampling.over(replace(defaults, seed=0)))
 
     @property
     def greedy(self) -> bool:

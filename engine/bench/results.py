@@ -1,6 +1,6 @@
 """What a benchmark reports as it runs, and its figures by task and arm."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import zip_longest
@@ -8,7 +8,7 @@ from statistics import geometric_mean, median
 from typing import Literal, NamedTuple, TypeVar
 
 from engine.bench.plan import OUR_PLAIN, PEER_PLAIN
-from engine.records import ANCHOR, Notice
+from engine.summary import Notice, kept_by_depth
 
 __all__ = [
     "BenchEvent",
@@ -169,14 +169,7 @@ def _speedup(pairs: list[tuple[RunResult, RunResult]]) -> float | None:
 
 
 def _acceptance(runs: list[RunResult]) -> tuple[float, ...]:
-    """For each depth, how often a guess was kept there when one was on offer."""
-    offered: Counter[int] = Counter()
-    kept: Counter[int] = Counter()
-    for draft in (draft for run in runs for draft in run.drafts):
-        reached = enumerate((ANCHOR, *draft.path))
-        offered.update(depth for depth, node in reached if node in draft.parents)
-        kept.update(range(len(draft.path)))
-    return tuple(kept[depth] / offered[depth] for depth in range(len(offered)))
+    return tuple(kept_by_depth((d.parents, d.path) for run in runs for d in run.drafts))
 
 
 def _match(run: RunResult, plain: RunResult) -> Match | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import mlx.core as mx
 
 from engine.cpu.functions import logsumexp
+from engine.ranking import top
 from engine.sampling import PENALTY_WINDOW, History, Purpose, Sampler
 from engine.tree import Tree, chain_parents
 
@@ -16,26 +17,32 @@ def draft_chain(
     text: Sequence[int],
     sampler: Sampler,
     source: str,
+    rivals: int = 0,
 ) -> Tree:
-    """`logits` [1, vocabulary] follow `text`; `step` feeds a token and gives the next ones."""
+    """`logits` [1, vocabulary] follow `text`; `step` feeds a token and gives the next ones.
+
+    The chain's nodes come first. Each has `rivals` runners-up beside it, which cost no step.
+    """
     anchor = len(text) - 1
     tokens = mx.array([text[anchor]])
     context = text[max(0, anchor - PENALTY_WINDOW) : anchor]
-    chances, distributions = [], []
+    guesses, chances, distributions = [], [], []
     for level in range(depth):
         if level:
             logits = step(tokens[-1:])
         logprobs = sampler.process(logits, History(context, tokens, [range(level + 1)]))
         scores = sampler.perturb(logprobs, anchor, [level], Purpose.DRAFT)
-        tokens = mx.concatenate([tokens, mx.argmax(scores, axis=-1).astype(mx.int32)])
-        chances.append(mx.exp(scores.max(axis=-1) - logsumexp(scores)[:, 0]))
+        best, best_scores = top(scores, 1 + rivals)
+        tokens = mx.concatenate([tokens, best[:, 0]])
+        guesses.append(best)
+        chances.append(mx.exp(best_scores - logsumexp(scores)))
         distributions.append(mx.exp(logprobs))
         # The device starts on this step while the host builds the next.
         mx.async_eval(tokens)
     return Tree(
-        tokens[1:],
-        mx.concatenate(chances),
-        chain_parents(depth),
-        (source,) * depth,
-        drawn_from=mx.concatenate(distributions) if sampler.draws_drafts else None,
+        mx.concatenate(guesses).T.flatten(),
+        mx.concatenate(chances).T.flatten(),
+        chain_parents(depth) * (1 + rivals),
+        (source,) * depth * (1 + rivals),
+        drawn_from=mx.concatenate(distributions) if sampler.draws_drafts and not rivals else None,
     )

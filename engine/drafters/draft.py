@@ -18,6 +18,7 @@ from models.checkpoint import Checkpoint
 from models.errors import HunchError
 
 CATCH_UP = 256  # tokens a pass, when the draft model has fallen behind
+RIVALS = 2  # runners-up beside each guess, for the governor to fill cheap rows with
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class ModelGuesser:
         self._model = drafter.model
         self._cache = drafter.model.new_cache()
         self._tokens: list[int] = []
-        self._guessed: Tree | None = None
+        self._guessed: mx.array | None = None  # the guesses that the cache has read
 
     def observe(self, seen: Seen) -> None:
         self._keep_accepted(seen)
@@ -81,16 +82,17 @@ class ModelGuesser:
         self._catch_up(CATCH_UP)
         logits = self._step(mx.array(self._tokens[self._cache.length :]))
         depth = min(budget.nodes, budget.depth)
-        name = self._drafter.name
-        self._guessed = draft_chain(logits, self._step, depth, self._tokens, sampler, name)
-        return self._guessed
+        name, rivals = self._drafter.name, RIVALS if budget.forks and budget.merged else 0
+        tree = draft_chain(logits, self._step, depth, self._tokens, sampler, name, rivals)
+        self._guessed = tree.tokens[: depth - 1]
+        return tree
 
     def _keep_accepted(self, seen: Seen) -> None:
         """Commit the rows of the last proposal that turned out to be the text."""
         guessed, self._guessed = self._guessed, None
         if guessed is None or not self._cache.pending or seen.start != len(self._tokens) - 1:
             return
-        read = [self._tokens[-1], *ints(guessed.tokens)[:-1]]
+        read = [self._tokens[-1], *ints(guessed)]
         kept = seen.start - self._cache.length + common_prefix(read, list(seen.tokens[:-1]))
         self._cache.commit(range(kept))
 

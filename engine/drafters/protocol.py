@@ -43,6 +43,7 @@ class Budget(NamedTuple):
     nodes: int
     depth: int
     forks: bool
+    merged: bool = False  # the host reads the tree to join it to others, so it need not stay lazy
 
 
 class Guesser(Protocol):

@@ -62,7 +62,8 @@ class Governor:
     def budget(self, drafter: Drafter) -> Budget | None:
         depth = min(self._depth_for(drafter), self._depth) if self._depth else 0
         self._asked = self._setting.clock()
-        return Budget(self._nodes, depth, self._setting.forks) if depth else None
+        merged = len(self._setting.drafters) > 1
+        return Budget(self._nodes, depth, self._setting.forks, merged) if depth else None
 
     def offer(self, drafter: Drafter, tree: Tree) -> None:
         if not len(tree):

@@ -18,11 +18,11 @@ KV_BITS = (4, 8)
 
 def load_model(checkpoint: Checkpoint, kv_bits: int | None = None) -> Model:
     try:
-        network, _ = load_network(checkpoint.folder, lazy=True, model_config=_flat_rope(checkpoint))
+        network, _ = load_network(checkpoint.folder, lazy=True, model_config=flat_rope(checkpoint))
         fit_to_device(network)
         model = Model(network, checkpoint)
     except (*MISMATCH, KeyError, OSError) as error:
-        raise _unloadable(checkpoint, "model", error) from error
+        raise unloadable(checkpoint, "model", error) from error
     settle_shape(model)
     if kv_bits is not None:
         _quantize_cache(model, kv_bits)
@@ -40,11 +40,11 @@ def load_tokenizer(checkpoint: Checkpoint) -> TokenizerWrapper:
             checkpoint.folder, {"trust_remote_code": False}, eos_token_ids=ends
         )
     except (*MISMATCH, KeyError, OSError, ImportError) as error:
-        raise _unloadable(checkpoint, "tokenizer", error) from error
+        raise unloadable(checkpoint, "tokenizer", error) from error
     return tokenizer
 
 
-def _flat_rope(checkpoint: Checkpoint) -> dict[str, Any]:
+def flat_rope(checkpoint: Checkpoint) -> dict[str, Any]:
     """transformers 5 writes `rope_parameters`, which many of mlx-lm's models silently ignore."""
     rope = checkpoint.config.get("rope_parameters")
     if not isinstance(rope, dict) or "rope_theta" not in rope or "rope_theta" in checkpoint.config:
@@ -64,7 +64,7 @@ def _quantize_cache(model: Model, bits: int) -> None:
         raise HunchError(refusal) from error
 
 
-def _unloadable(checkpoint: Checkpoint, part: str, error: Exception) -> HunchError:
+def unloadable(checkpoint: Checkpoint, part: str, error: Exception) -> HunchError:
     if checkpoint.wants_own_code and ("not supported" in str(error) or "custom code" in str(error)):
         return HunchError(
             f"{checkpoint.name} needs its own code for its {part}, which Hunch never runs; "

@@ -53,6 +53,10 @@ class Corpus:
         return sum(batch.conversations * batch.length for batch in self.batches)
 
     @property
+    def longest(self) -> int:
+        return max(batch.length for batch in self.batches)
+
+    @property
     def seconds(self) -> float:
         return sum(batch.seconds for batch in self.batches)
 

@@ -14,14 +14,17 @@ from engine.cpu.lanes import lanes, own_lane
 from engine.heads.head import Head
 from engine.target.model import Model
 from engine.target.wiring import FINAL, wire_positions
+from engine.train.blur import Blur
 from engine.train.corpus import Batch, Corpus
-from engine.train.objective import Lesson, Unrolled, first_guesses, gradients
+from engine.train.objective import DEPTH_WEIGHTS, Lesson, Unrolled, first_guesses, gradients
+from engine.train.start import start_well
 
 CONVERSATIONS_A_STEP = 8
 HELD_OUT = 12  # conversations, at most
-MATRIX_RATE = 0.02
+SAMPLE = 8  # conversations, from which the scale of each feature is taken
+MATRIX_RATE = 0.04
 GAIN_RATE = 0.004
-WARM_UP, COOL_DOWN = 0.02, 0.7  # shares of the time
+WARM_UP, SHALLOW_SHARE, COOL_DOWN = 0.01, 0.25, 0.8  # shares of the time
 COMMON, RARE = 2048, 900  # output rows in a lesson, beside those of its own tokens
 
 Place = tuple[Batch, int]
@@ -57,18 +60,26 @@ class Learner:
         wire_positions(head)
         for module in head.modules():
             reroute_attention(module)
-        self._start_well()
+        sample = [corpus.read(*place).states for place in self._taught[:SAMPLE]]
+        states = {
+            tap: mx.concatenate([one[tap][skip:] for one in sample]).astype(mx.float32)
+            for tap in corpus.taps
+        }
+        self._blur = Blur(states, corpus.longest)
+        start_well(head, states)
 
     def step(self, progress: float) -> None:
         """`progress` is the share of the time for learning that has gone."""
         pace = min((progress + 1e-3) / WARM_UP, (1 - progress) / COOL_DOWN, 1)
         self._matrices.learning_rate = mx.array(MATRIX_RATE * pace)
         self._gains.learning_rate = mx.array(GAIN_RATE * pace)
+        # Deeper guesses start from the head's own states, which mean little at first.
+        depth = len(DEPTH_WEIGHTS) if progress > SHALLOW_SHARE else 1
         totals: dict[int, Any] = {}
         for job, place in enumerate(islice(self._places, CONVERSATIONS_A_STEP)):
             lane = job % len(lanes())
             with own_lane(lane):
-                found = gradients(self.head, self._lesson(place))
+                found = gradients(self.head, self._lesson(place, depth))
                 totals[lane] = tree_map(mx.add, totals[lane], found) if lane in totals else found
             if lane == len(lanes()) - 1:
                 mx.eval(totals)  # so that only one lesson a lane is in memory
@@ -84,9 +95,8 @@ class Learner:
                 conversation = self._corpus.read(*place)
                 cache = Unrolled(mx.arange(answers.size - 1))
                 outputs, _ = first_guesses(self.head, conversation, cache)
-                columns = self.head.logits(outputs[0, :-1].astype(self._target.dtype)).argmax(
-                    axis=-1
-                )
+                logits = self.head.logits(outputs[0, :-1].astype(self._target.dtype))
+                columns = logits.argmax(axis=-1)
                 guesses = columns if self.head.token_ids is None else self.head.token_ids[columns]
                 hits.append(((guesses == answers[1:-1]) & conversation.replying[2:]).sum())
                 rows.append(conversation.replying[2:].sum())
@@ -106,24 +116,14 @@ class Learner:
         self._optimizer.state = state["optimizer"]
         mx.eval(arrays)
 
-    def _start_well(self) -> None:
-        """Begin with the target's scale, and with each row attending to itself."""
-        final = self._corpus.read(*self._taught[0]).states[FINAL].astype(mx.float32)
-        self.head.norm.weight = mx.sqrt(mx.square(final[self._skip :]).mean(axis=0))
-        layer = self.head.layers[0]
-        layer.mlp.down_proj.weight *= 0.1
-        if layer.self_attn.q_proj.weight.shape == layer.self_attn.k_proj.weight.shape:
-            # Attention is EAGLE-3's only way to the token that a row was given.
-            layer.self_attn.k_proj.weight = mx.array(layer.self_attn.q_proj.weight)
-            layer.self_attn.q_norm.weight *= 0.7
-
-    def _lesson(self, place: Place) -> Lesson:
+    def _lesson(self, place: Place, depth: int) -> Lesson:
         """A softmax over the likely tokens and a sample of the others costs a fraction of all."""
         conversation = self._corpus.read(*place)
         rare = self._chance.choice(self._ranked, RARE)
         tokens = np.unique(np.concatenate([self._ranked[:COMMON], conversation.tokens, rare]))
         rows = self._target.output_rows(mx.array(tokens)).astype(mx.float32)
-        return Lesson(conversation, rows, self._skip, self._chance)
+        blurred = self._blur(conversation, self.head.taps, self._chance)
+        return Lesson(blurred, conversation.states[FINAL], rows, self._skip, depth, self._chance)
 
     def _answer(self, place: Place) -> mx.array:
         layer = self._target.output_layer

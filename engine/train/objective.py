@@ -12,13 +12,12 @@ from mlx import nn
 from engine.cache.cache import Cache
 from engine.cpu.functions import logsumexp, softmax
 from engine.heads.head import Head
-from engine.target.wiring import FINAL
 from engine.train.corpus import Conversation
 
 DEPTH_WEIGHTS = (1.0, 0.7, 0.5)
 DEEP_SHARE = 0.45  # of the rows, that are followed past the first guess
 QUESTION_WEIGHT = 0.5  # only replies are ever drafted, but questions are text too
-STATE_WEIGHT = 4.0
+STATE_WEIGHT = 20.0
 SHARPNESS = 1.5  # of the teacher: most replies are drawn below temperature 1
 LONGEST_GAP = 2000
 
@@ -26,9 +25,11 @@ _NO_TARGET = Cache(list)  # the heads that Hunch trains never read the target's 
 
 
 class Lesson(NamedTuple):
-    conversation: Conversation
+    conversation: Conversation  # as the head reads it
+    final: mx.array  # the target's final states, which it is to predict
     output_rows: mx.array  # the target's, for the tokens that compete in this lesson
     skip: int  # rows of the template's preamble, which are the same everywhere
+    depth: int
     chance: np.random.Generator
 
 
@@ -67,8 +68,8 @@ def first_guesses(head: Head, conversation: Conversation, cache: Unrolled) -> tu
 
 
 def loss(head: Head, lesson: Lesson) -> mx.array:
-    tokens, replying, tapped = lesson.conversation
-    final = tapped[FINAL].astype(mx.float32)
+    tokens, replying, _ = lesson.conversation
+    final = lesson.final.astype(mx.float32)
     teacher = softmax(SHARPNESS * final @ lesson.output_rows.T)
     weights = mx.where(mx.roll(replying, -1), 1, QUESTION_WEIGHT)
     weights *= mx.arange(tokens.size) >= lesson.skip
@@ -87,11 +88,11 @@ def loss(head: Head, lesson: Lesson) -> mx.array:
     total = error(outputs[0], mx.arange(1, tokens.size))
     starts = _deep_starts(np.array(weights)[: -len(DEPTH_WEIGHTS)], lesson.chance)
     states = states[:, starts]
-    for depth, weight in enumerate(DEPTH_WEIGHTS[1:], start=2):
+    for depth, weight in enumerate(DEPTH_WEIGHTS[1 : lesson.depth], start=2):
         cache.deepen(starts)
         outputs, states = head(tokens[starts + depth][None], states, [cache], _NO_TARGET)
         total += weight * error(outputs[0], starts + depth)
-    return total / sum(DEPTH_WEIGHTS)
+    return total / sum(DEPTH_WEIGHTS[: lesson.depth])
 
 
 def gradients(head: Head, lesson: Lesson) -> dict[str, Any]:

@@ -19,7 +19,7 @@ from engine.train.writer import Writer
 from models.errors import HunchError
 from models.trained import head_folder, mark, training_folder, unfinished
 
-WRITING_SHARE = 0.55  # of the time
+WRITING_SHARE = 0.8  # of the time: a head is short of text long before it is short of steps
 SAVE_EVERY = 40.0  # seconds
 MAX_CORPUS = 20e9  # bytes
 DISK_RESERVE = 2e9

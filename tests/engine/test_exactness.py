@@ -3,11 +3,13 @@
 import pytest
 
 from engine.engine import Engine
+from engine.summary import summarise
 from tests.engine.helpers import (
     Scripted,
     mlx_lm_greedy,
     prompt_tokens,
     reply,
+    rounds,
     use_drafter,
 )
 
@@ -15,10 +17,11 @@ PROMPT = "one two one two one two"
 PENALTIES = {"repetition_penalty": 1.4, "presence_penalty": 0.3, "frequency_penalty": 0.4}
 
 
-@pytest.mark.parametrize("drafter", ["ngram", "draft", "auto"])
-def test_every_budget_gives_the_plain_tokens(engine, tiny_llama, drafter):
+@pytest.mark.parametrize("drafter", ["ngram", "recycle", "draft", "mtp", "eagle", "auto"])
+def test_every_budget_gives_the_plain_tokens(engine, tiny_llama, random_head, drafter):
     expected = mlx_lm_greedy(engine, PROMPT, max_tokens=200)
-    source = None if drafter == "ngram" else tiny_llama
+    source = tiny_llama if drafter in ("draft", "auto") else None
+    source = random_head(tiny_llama, drafter) if drafter in ("mtp", "eagle") else source
     for budget in (*range(1, 17), None):
         options = {"drafter": drafter, "drafter_model": source, "budget": budget}
         got = reply(engine, PROMPT, max_tokens=200, **options)
@@ -54,3 +57,15 @@ def test_a_perfect_draft_model_is_always_accepted_when_sampling(engine, tiny_lla
     options = {"drafter": "draft", "drafter_model": tiny_llama, "budget": 4, **PENALTIES}
     got = reply(engine, PROMPT, temperature=0.9, seed=1, acceptance=rule, **options)
     assert got.accepted == got.drafted > 20
+
+
+def test_in_auto_a_draft_models_runners_up_are_kept_too(engine, tiny_model):
+    options = {"drafter": "auto", "drafter_model": tiny_model(bits=3), "budget": 12}
+    played = rounds(engine, PROMPT, max_tokens=80, **options)
+
+    def is_runner_up(kept, guesses):
+        rivals = [g for g in guesses if (g.parent, g.source) == (kept.parent, "draft")]
+        return kept in rivals and kept.draft_probability < max(g.draft_probability for g in rivals)
+
+    assert any(is_runner_up(r.guesses[node], r.guesses) for r in played for node in r.path)
+    assert summarise(played).token_ids == mlx_lm_greedy(engine, PROMPT, max_tokens=80)

@@ -33,7 +33,7 @@ def run_until(engine, asked, stop):
     """Pauses once `stop` holds for a report."""
     reports = []
     for report in engine.train(asked, lambda: bool(reports) and stop(reports[-1])):
-        reports.append(report)  # noqa: PERF402
+        reports.append(report)
     return reports
 
 
@@ -90,7 +90,7 @@ def test_a_full_disk_is_named_and_training_goes_on_afterwards(tiny_llama):
     reached = next(report for report in reports if report.seconds_spent > 100)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", no_room)
-        with pytest.raises(HunchError, match="No space left.*goes on from its last save"):
+        with pytest.raises(HunchError, match=r"No space left.*goes on from its last save"):
             list(reports)
     first, *_, last = engine.train(job())
     assert first.tokens > reached.tokens / 2
