@@ -12,7 +12,8 @@ from app.widgets.copy_button import CopyButton
 
 class CodeButtons:
     def __init__(self, view: QTextEdit, renderer: Renderer) -> None:
-        self._view, self._renderer = view, renderer
+        self._viewport = view.viewport()  # not the view: a cycle would outlive a closed chat
+        self._renderer = renderer
         self._by_head: dict[int, CopyButton] = {}
 
     def all(self) -> list[CopyButton]:
@@ -35,13 +36,13 @@ class CodeButtons:
         drawn = self._renderer.writer.drawn
         for head, button in self._by_head.items():
             if first <= head < len(drawn):
-                top = bounds(self._view.document(), drawn[head]).top()
-                button.move(self._view.viewport().width() - button.width() - 5, round(top) - 4)
+                top = bounds(self._renderer.writer.cursor.document(), drawn[head]).top()
+                button.move(self._viewport.width() - button.width() - 5, round(top) - 4)
 
     def _add(self, head: int) -> None:
-        before = [self._view, *self.all()][-1]
+        before = [self._viewport, *self.all()][-1]
         button = CopyButton("Copy code", partial(self._renderer.code_under, head))
-        button.setParent(self._view.viewport())
+        button.setParent(self._viewport)
         button.show()
         QWidget.setTabOrder(before, button)
         self._by_head[head] = button

@@ -8,6 +8,7 @@ from app.chat.markdown.lines import Line, Run, Style
 from engine.records import Kind, Span
 
 LABEL = Style(syntax="label")
+MOST_GUESSES = 5  # shown in one place; a long refused draft would bury the answer
 
 
 class Piece(NamedTuple):
@@ -27,15 +28,14 @@ class Weave:
         self.source = ""
         self._kept: list[Span] = []
         self._ends: list[int] = []
-        self._refused: list[Span] = []
+        self._refused: list[Piece] = []
         self._places: list[int] = []
 
     def add(self, spans: Iterable[Span]) -> None:
         length, texts = len(self.source), []
         for span in spans:
             if span.kind == Kind.REJECTED:
-                self._refused.append(span)
-                self._places.append(length)
+                self._refuse(span, length)
             elif span.text:
                 length += len(span.text)
                 texts.append(span.text)
@@ -56,19 +56,22 @@ class Weave:
             for run in runs:
                 for offset, piece in self._cut(run):
                     while first < last and self._places[first] <= offset:
-                        pieces.append(self._guess(first))
+                        pieces.append(self._refused[first])
                         first += 1
                     pieces.append(piece)
             if runs:  # those that fell just after a cell's text belong to it
                 beyond = bisect_left(self._places, runs[-1].offset + len(runs[-1].text) + 1)
-                pieces += map(self._guess, range(first, min(beyond, last)))
+                pieces += self._refused[first : min(beyond, last)]
                 first = max(first, beyond)
             cells.append(pieces)
-        cells[-1] += map(self._guess, range(first, last))
+        cells[-1] += self._refused[first:last]
         return cells
 
-    def _guess(self, index: int) -> Piece:
-        return Piece(self._refused[index].text, Style(), self._refused[index])
+    def _refuse(self, span: Span, place: int) -> None:
+        earlier = len(self._places) - bisect_left(self._places, place)
+        if earlier <= MOST_GUESSES:
+            self._refused.append(Piece(span.text if earlier < MOST_GUESSES else "…", Style(), span))
+            self._places.append(place)
 
     def _cut(self, run: Run) -> Iterator[tuple[int, Piece]]:
         text, offset, style = run

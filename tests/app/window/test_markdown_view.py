@@ -58,6 +58,8 @@ def replies(draw):
     spans, at = [span(lead, Kind.PLAIN)], 0
     while at < len(text):
         kind, length = chance.choice(list(Kind)), chance.randint(1, 6)
+        if kind == Kind.REJECTED and spans[-1].kind == kind:
+            continue
         if kind == Kind.REJECTED:
             spans.append(span(chance.choice(["¿", "¿\n", "```¿"]), kind))
         else:
@@ -123,6 +125,12 @@ def test_token_colours_lie_on_top_of_highlighted_code(qtbot, qapp, show):
     assert "↵" not in view.toPlainText()
     assert look_of(view, "if").foreground() == keyword.foreground()
     assert not any(look.background().isOpaque() or look.fontUnderline() for _, look in runs(view))
+
+
+def test_a_long_refused_draft_is_cut_short(show):
+    view = show("Count", *[(f" {n}", Kind.REJECTED) for n in range(20)], (" on", Kind.CORRECTION))
+    assert view.toPlainText() == "Count 0 1 2 3 4… on"
+    assert look_of(view, " 0 1 2 3 4…").fontStrikeOut()
 
 
 def test_a_selection_is_copied_as_it_reads(show):
