@@ -39,7 +39,7 @@ def _is_pdf(stream: io.BufferedReader, path: Path) -> bool:
 
 
 def _read_pdf(stream: BinaryIO, name: str) -> str:
-    import pypdfium2  # late: most launches never need it
+    import pypdfium2  # type: ignore[import-untyped]  # late: most launches never need it
 
     data = stream.read(MAX_PDF_BYTES + 1)
     if len(data) > MAX_PDF_BYTES:

@@ -139,6 +139,7 @@ class ChatPage(QWidget):
         self.round_chosen.emit(round_, self.conversation.turns[-1].latest_rounds)
 
     def _show_chat(self) -> None:
+        self._again = self.composer.send
         self.composer.detach_edit()
         self.inspector.system.set_text(self.conversation.chat.system)
 

@@ -14,7 +14,7 @@ from app.widgets.basics import STRETCH, column, label, row
 from engine.records import Round
 from engine.summary import acceptance_by_depth, summarise
 
-REFRESH_MS = 250
+REFRESH_MS = 400  # each repaint takes a processor from the engine
 UNKNOWN = "–"
 
 

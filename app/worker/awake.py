@@ -11,7 +11,7 @@ def stay_awake() -> Callable[[], None]:
     """Returns what ends it."""
     over = threading.Event()
     if sys.platform == "darwin":
-        import appnope
+        import appnope  # type: ignore[import-untyped]
 
         def hold() -> None:
             with appnope.nope_scope(reason="Running a model"):
