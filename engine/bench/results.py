@@ -8,7 +8,8 @@ from statistics import geometric_mean, median
 from typing import Literal, NamedTuple, TypeVar
 
 from engine.bench.plan import OUR_PLAIN, PEER_PLAIN
-from engine.summary import Notice, kept_by_depth
+from engine.records import Notice
+from engine.summary import kept_by_depth
 
 __all__ = [
     "BenchEvent",
