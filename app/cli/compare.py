@@ -33,7 +33,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     options = read_options(arguments)
-    prompt = generate._standard_input() if arguments.prompt == "-" else arguments.prompt
+    prompt = generate.read_prompt(arguments)
     request = options.request([Message("user", prompt, options.attachments)])
     display = Display(quiet=options.json)
     model = default_model() if options.model is None else options.model

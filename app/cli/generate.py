@@ -21,13 +21,14 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     options = read_options(arguments)
-    prompt = _standard_input() if arguments.prompt == "-" else arguments.prompt
-    request = options.request([Message("user", prompt, options.attachments)])
+    request = options.request([Message("user", read_prompt(arguments), options.attachments)])
     summary = Runner(options).reply(request)
     return INTERRUPTED if summary is None or summary.finish_reason == "cancelled" else 0
 
 
-def _standard_input() -> str:
+def read_prompt(arguments: Namespace) -> str:
+    if arguments.prompt != "-":
+        return str(arguments.prompt)
     if sys.stdin is None:
         raise HunchError("Standard input is closed; give the prompt as an argument.")
     return read_text_stream(sys.stdin.buffer, "Standard input")

@@ -76,7 +76,7 @@ def add_shared_options(parser: ArgumentParser) -> None:
 
     add = parser.add_argument_group("prompt and reply").add_argument
     add("--system", type=typed_text, metavar="TEXT", help="a system prompt")
-    add("--attach", action="append", type=Path, metavar="FILE", help="a text file; repeatable")
+    add("--attach", action="append", type=Path, metavar="FILE", help="text or PDF; repeatable")
     add("--max-tokens", type=int, metavar="N", help="end a reply after N tokens")
     add("--stop", action="append", type=typed_text, metavar="TEXT", help="end here; repeatable")
     add("--json", action="store_true", help="print each reply as one JSON object")
