@@ -23,6 +23,8 @@ class Inspector(QFrame):
         self.system = SystemView(session.store)
         self._views: list[QWidget] = [self.speed, self.sampling, self.system]
         self.tabs = Segments("Inspector", ("Speed", "Sampling", "System"))
+        for tab in self.tabs.buttons:
+            tab.setMinimumWidth(0)  # they share the panel's fixed width
         stack = QStackedWidget()
         for view in self._views:
             page = QScrollArea()

@@ -145,7 +145,7 @@ def test_thinking_and_a_full_context(qtbot, launch, tmp_path):
 
 
 def test_a_killed_engine_loses_no_text_and_one_click_goes_on(qtbot, launch, tmp_path):
-    model = tiny.write_model(tmp_path / "long", max_position_embeddings=1_000_000)
+    model = tiny.write_model(tmp_path / "long", max_position_embeddings=16_384)
     window = launch(model, max_tokens=None)
     chat = window.chat
     send(qtbot, window, "Write a long story about a lighthouse.")
