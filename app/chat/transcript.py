@@ -30,9 +30,11 @@ def reading_column(layout: QLayout, top: int, bottom: int) -> QFrame:
 
 
 @cache
-def _spare_start_up_objects() -> None:
-    """Once: else each full collection of garbage stalls a reply to look through every module."""
-    gc.freeze()
+def _make_full_collections_rare() -> None:
+    """One takes several frames and finds little: a chat is many small objects with no cycles."""
+    gc.freeze()  # the modules never die
+    young, middle, _ = gc.get_threshold()
+    gc.set_threshold(young, middle, 1000)
 
 
 class Transcript(QScrollArea):
@@ -45,7 +47,7 @@ class Transcript(QScrollArea):
 
     def __init__(self) -> None:
         super().__init__()
-        _spare_start_up_objects()
+        _make_full_collections_rare()
         self.views: list[TurnView] = []  # of the newest turns
         self._earlier: list[Turn] = []  # those that have no view yet
         self._show_rejected = self._colours = True

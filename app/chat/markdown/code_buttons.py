@@ -1,6 +1,7 @@
 """The Copy button in the corner of each code block."""
 
 from functools import partial
+from weakref import ref
 
 from PySide6.QtWidgets import QTextEdit, QWidget
 
@@ -12,7 +13,8 @@ from app.widgets.copy_button import CopyButton
 
 class CodeButtons:
     def __init__(self, view: QTextEdit, renderer: Renderer) -> None:
-        self._viewport = view.viewport()  # not the view: a cycle would outlive a closed chat
+        self._view = ref(view)  # a cycle would outlive a closed chat
+        self._viewport = view.viewport()
         self._renderer = renderer
         self._by_head: dict[int, CopyButton] = {}
 
@@ -40,9 +42,10 @@ class CodeButtons:
                 button.move(self._viewport.width() - button.width() - 5, round(top) - 4)
 
     def _add(self, head: int) -> None:
-        before = [self._viewport, *self.all()][-1]
+        before = self.all()[-1] if self._by_head else self._view()
         button = CopyButton("Copy code", partial(self._renderer.code_under, head))
         button.setParent(self._viewport)
         button.show()
-        QWidget.setTabOrder(before, button)
+        if before:
+            QWidget.setTabOrder(before, button)
         self._by_head[head] = button

@@ -1,6 +1,5 @@
 """What scripted rounds look like on screen."""
 
-import gc
 import weakref
 from dataclasses import replace
 from itertools import pairwise
@@ -283,4 +282,4 @@ def test_the_views_of_a_closed_chat_are_freed(qtbot, transcript):
     wait(qtbot, lambda: transcript.views[0].answer.caught_up)
     remains = [weakref.ref(each) for each in (transcript.views[0], transcript.views[0].answer)]
     transcript.show_turns([], busy=False)
-    wait(qtbot, lambda: gc.collect() >= 0 and not any(each() for each in remains))
+    wait(qtbot, lambda: not any(each() for each in remains))
