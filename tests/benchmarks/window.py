@@ -16,6 +16,7 @@ import time
 from contextlib import closing
 from statistics import median
 
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 
 from app.chat.welcome import EXAMPLES
@@ -30,6 +31,7 @@ from tests.benchmarks.streaming import drawn, script
 
 APPEAR_SECONDS = 1.5
 AT_ONCE_MS = 100
+OPEN = "open a chat, to its first paint"
 MOST_DRAG = 0.03
 TURNS, TURN_TOKENS = 4, 200  # of each saved chat
 PROMPT = "\n\n".join(["Repeat this text twice.", *EXAMPLES.values()])
@@ -114,29 +116,27 @@ def chats(options):
         act(text)
         app.processEvents()
         painted = time.perf_counter()
-        if not drawn(window.chat.transcript):
-            while not drawn(window.chat.transcript):
-                app.processEvents()
-            whole.append(1000 * (time.perf_counter() - started))
-        return 1000 * (painted - started)
+        while not drawn(window.chat.transcript):
+            app.processEvents()
+        return 1000 * (painted - started), 1000 * (time.perf_counter() - started)
 
-    times, whole = {}, []
+    times = {}
     for number in range(min(options.runs, options.chats)):
         steps = {
             "search, every chat matches": (search.setText, "drafter guesses", options.chats),
             "search, one matches": (search.setText, f"topic{number}x", 1),
-            "open a chat, to its first paint": (lambda _: search.returnPressed.emit(), "", 1),
+            OPEN: (lambda _: search.returnPressed.emit(), "", 1),
             f"list {options.chats:,} chats": (search.setText, "", options.chats),
         }
         for name, (act, text, listed) in steps.items():
             times.setdefault(name, []).append(timed(act, text))
+            QTest.qWait(500)  # a chat's earlier turns are drawn later, and belong to no next step
             assert window.chats.model.rowCount() == listed
         assert len(window.chat.conversation.turns) == TURNS
     window.close()
     for name, values in times.items():
-        yield report(name, values, "ms", AT_ONCE_MS)
-    if whole:
-        yield report("open a chat, until its text is drawn", whole, "ms")
+        yield report(name, [painted for painted, _ in values], "ms", AT_ONCE_MS)
+    yield report("open a chat, until its text is drawn", [whole for _, whole in times[OPEN]], "ms")
 
 
 def decode(options):
