@@ -3,7 +3,7 @@
 The whole search is one lazy graph. The host reads it once, to choose the shape.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import mlx.core as mx
@@ -28,7 +28,7 @@ class Guessing:
     """Ranks a network's tokens as the sampler is likely to. It need not be exact, only cheap."""
 
     sampler: Sampler
-    text: Sequence[int]
+    text: list[int]
     token_ids: mx.array | None  # the token of each column, if the vocabulary is reduced
 
     @property

@@ -10,7 +10,6 @@ from mlx import nn
 from mlx.utils import tree_flatten
 
 from engine.heads.fit import GROUP
-from engine.heads.head import Head
 from engine.train.recipes import Config
 from models.checkpoint import CONFIG
 from models.home import write_atomically
@@ -20,11 +19,11 @@ BITS = 8
 
 def safetensors(arrays: dict[str, mx.array], metadata: dict[str, str]) -> bytes:
     buffer = io.BytesIO()
-    mx.save_safetensors(buffer, arrays, metadata)  # type: ignore[arg-type]
+    mx.save_safetensors(buffer, arrays, metadata)
     return buffer.getvalue()
 
 
-def export(head: Head, config: Config, folder: Path) -> None:
+def export(head: nn.Module, config: Config, folder: Path) -> None:
     """Quantizes `head`. An earlier head in `folder` goes only once the new one is whole."""
     head.set_dtype(mx.float16)
     nn.quantize(head, GROUP, BITS, class_predicate=_can_pack)

@@ -6,11 +6,12 @@ from typing import Any
 
 import mlx.core as mx
 import numpy as np
-from mlx import optimizers
+from mlx import nn, optimizers
 from mlx.utils import tree_flatten, tree_map, tree_unflatten
 
 from engine.cpu.fit import reroute_attention
 from engine.cpu.lanes import lanes, own_lane
+from engine.heads.borrowed import Borrowed
 from engine.heads.head import Head
 from engine.target.model import Model
 from engine.target.wiring import FINAL, wire_positions
@@ -46,6 +47,7 @@ class Learner:
     ) -> None:
         """`ranked` is the draft vocabulary, the commonest first."""
         self.head, self._target, self._corpus, self._skip = head, target, corpus, skip
+        self._network: nn.Module = head
         self._ranked = np.array(ranked)
         self._chance = np.random.default_rng(seed)
         self._held_out, self._taught = _divide(corpus, skip)
@@ -58,7 +60,7 @@ class Learner:
             [self._matrices, self._gains], [lambda _, weight: weight.ndim == 2]
         )
         wire_positions(head)
-        for module in head.modules():
+        for module in self._network.modules():
             reroute_attention(module)
         sample = [corpus.read(*place).states for place in self._taught[:SAMPLE]]
         states = {
@@ -84,7 +86,7 @@ class Learner:
             if lane == len(lanes()) - 1:
                 mx.eval(totals)  # so that only one lesson a lane is in memory
         self._optimizer.update(self.head, tree_map(lambda *g: sum(g[1:], g[0]), *totals.values()))
-        mx.eval(self.head.parameters(), self._optimizer.state)
+        mx.eval(self._network.parameters(), self._optimizer.state)
 
     def acceptance(self) -> float:
         """How often the head's first guess is the target's likeliest token, on held-out replies."""
@@ -107,7 +109,7 @@ class Learner:
     @property
     def arrays(self) -> dict[str, mx.array]:
         """All that `restore` needs."""
-        state = {"head": self.head.trainable_parameters(), "optimizer": self._optimizer.state}
+        state = {"head": self._network.trainable_parameters(), "optimizer": self._optimizer.state}
         return dict(tree_flatten(state, destination={}))
 
     def restore(self, arrays: dict[str, mx.array]) -> None:
@@ -126,9 +128,8 @@ class Learner:
         return Lesson(blurred, conversation.states[FINAL], rows, self._skip, depth, self._chance)
 
     def _answer(self, place: Place) -> mx.array:
-        layer = self._target.output_layer
         final = self._corpus.read(*place).states[FINAL].astype(self._target.dtype)
-        answers: mx.array = getattr(layer, "as_linear", layer)(final).argmax(axis=-1)
+        answers = Borrowed(self._target).logits(final).argmax(axis=-1)
         mx.eval(answers)
         return answers
 

@@ -8,6 +8,7 @@ import random
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache
 from math import exp
+from typing import Any
 
 import mlx.core as mx
 from mlx_lm.tokenizer_utils import TokenizerWrapper
@@ -57,7 +58,8 @@ class Writer:
             states = mx.stack([hidden[tap][:, 0] for tap in taps], axis=1).astype(mx.bfloat16)
             mx.eval(best, states, caches.arrays)
             yield Column(tokens, replying, states)
-            rows = zip(authors, *(array.tolist() for array in best), strict=True)  # type: ignore[call-overload]
+            lists: list[Any] = [array.tolist() for array in best]
+            rows = zip(authors, lists[0], lists[1], strict=True)
             said = [author.send(list(zip(ids, by, strict=True))) for author, ids, by in rows]
 
     def _author(self, chance: random.Random) -> Author:
