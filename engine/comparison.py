@@ -13,7 +13,7 @@ from statistics import median
 from typing import Any, Literal
 
 from engine.records import ModelInfo, Round, Token
-from engine.request import Message, Request, Sampling, Speculation
+from engine.request import Message, Request, Speculation
 from engine.summary import summarise
 from models.errors import HunchError
 
@@ -92,7 +92,8 @@ class Comparison:
 
     def __init__(self, request: Request, baseline: Speculation, model: ModelInfo) -> None:
         self.model = model.name
-        self.sampling = _settled(request.sampling, model.sampling)
+        # Both arms draw their noise from one seed.
+        self.sampling = request.sampling.over(replace(model.sampling, seed=secrets.randbits(32)))
         self._temperature = self.sampling.temperature or 0.0
         choices = baseline, request.speculation
         if self._temperature >= GREEDY and any(c.acceptance != "coupled" for c in choices):
@@ -244,9 +245,3 @@ def _tie_limit(shared: Sequence[tuple[Token, Token]], scale: float) -> float:
     if sum(drift > 0 for drift in drifts) < DRIFTS_NEEDED:
         return WIDEST_TIE
     return min(max(DRIFT_MARGIN * max(drifts), NARROWEST_TIE), WIDEST_TIE)
-
-
-def _settled(asked: Sampling, defaults: Sampling) -> Sampling:
-    """Every value spelt out, with the one seed that both arms draw their noise from."""
-    given = {name: value for name, value in asdict(asked).items() if value is not None}
-    return replace(defaults, **{"seed": secrets.randbits(32), **given})

@@ -1,7 +1,6 @@
 """Opens the window."""
 
 import signal
-from dataclasses import asdict, replace
 
 from PySide6.QtWidgets import QApplication
 
@@ -31,10 +30,9 @@ def run_window(
     """Run until the window closes. What is given holds for this launch; None is as remembered."""
     store = SettingsStore()
     remembered = store.current
-    given = {name: value for name, value in asdict(sampling).items() if value is not None}
     store.override(
         model=remembered.model if model is None else model,
-        sampling=replace(remembered.sampling, **given),
+        sampling=sampling.over(remembered.sampling),
         max_tokens=remembered.max_tokens if max_tokens is None else max_tokens,
         kv_bits=kv_bits,
         system=remembered.system if system is None else system,

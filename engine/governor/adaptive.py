@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 
 from engine.drafters.protocol import Drafter
 from engine.governor.governor import Governor, Report, Setting
-from engine.governor.outlook import MAX_DEPTH, Outlook, by_level
+from engine.governor.outlook import by_level
 from engine.tree import Tree, path_chances
 
 RATE_MEMORY = 0.85
 GAIN_MEMORY = 0.7
-PROBE_SHARE = 0.01  # of the time, that may go on checking whether a parked drafter pays again
-PARK_MARGIN = 0.01  # of a plain step: a gain below it is not worth giving up pipelining for
+PROBE_SHARE = 0.005  # of the time, that may go on checking whether a parked drafter pays again
+EARLY_SHARE = 0.08  # the same for a reply's first probe, while little is known; it falls from there
+PARK_MARGIN = 0.05  # of a plain step: a gain below it is not worth giving up pipelining for
 CHECK_EVERY = 12  # rounds; so often at most, one is given up to time a plain step
 PARKED_AFTER = 4  # rounds without a guess
 
@@ -25,11 +26,11 @@ PARKED_AFTER = 4  # rounds without a guess
 class AdaptiveGovernor(Governor):
     def __init__(self, setting: Setting) -> None:
         super().__init__(setting, nodes=setting.costs.steps[-1].rows - 1)
-        self._outlooks = {drafter: Outlook() for drafter in setting.drafters if drafter.neural}
+        self._outlooks = {d: judge.outlook for d, judge in self.judges.items() if d.neural}
         self._idle_seconds = dict.fromkeys(self._outlooks, 0.0)
         self._tokens = self._seconds = 0.0
         self._gain: float | None = None  # seconds that guessing has lately saved in a round
-        self._plain_rounds = 0
+        self._plain_rounds = self._probes = 0
 
     def open(self, position: int, room: int, under_way: bool) -> None:
         super().open(position, room, under_way)
@@ -55,10 +56,12 @@ class AdaptiveGovernor(Governor):
         if not drafter.neural:
             return self._nodes
         depth, worth = self._best_depth(drafter)
-        if self._under_way or self._is_too_little(worth / self._rate):
+        if self._under_way or self._is_too_little(worth / self._rate + self._saving(0, 0)):
             depth, self._promise = 0, worth / self._rate
         probe = self._costs.draft(drafter.key, 1)
-        if not depth and PROBE_SHARE * self._idle_seconds[drafter] >= probe:
+        share = max(EARLY_SHARE / (1 + self._probes), PROBE_SHARE)
+        if not depth and share * self._idle_seconds[drafter] >= probe:
+            self._probes += 1
             return 1
         self._draft_seconds += self._costs.draft(drafter.key, depth)
         return depth
@@ -72,7 +75,7 @@ class AdaptiveGovernor(Governor):
         worths = [
             self._worths(-np.sort(-np.concatenate([given, added[:depth].ravel()]))).max()
             - self._rate * self._costs.draft(drafter.key, depth)
-            for depth in range(min(MAX_DEPTH, self._depth) + 1)
+            for depth in range(min(self._outlooks[drafter].reach, self._depth) + 1)
         ]
         best = int(np.argmax(worths))
         return best, float(worths[best] - worths[0])
@@ -92,8 +95,8 @@ class AdaptiveGovernor(Governor):
         chances = np.array(path_chances(nodes))
         size = int(np.argmax(self._worths(chances)))
         self._account(chances[:size].sum(), size)
-        gain = (1 + chances[:size].sum()) * self._passes[0] - self._passes[size]
-        return Tree.of(() if self._is_too_little(gain) else nodes[:size])
+        saving = self._saving(chances[:size].sum(), size)
+        return Tree.of(() if self._is_too_little(saving) else nodes[:size])
 
     def _whole_chain(self) -> Tree | None:
         """A lone neural chain was sized beforehand, and goes to the target without being read."""
@@ -109,16 +112,19 @@ class AdaptiveGovernor(Governor):
         seconds = self._draft_seconds + self._passes[size]
         self._tokens = RATE_MEMORY * self._tokens + 1 + accepted
         self._seconds = RATE_MEMORY * self._seconds + seconds
-        gain = (1 + accepted) * self._passes[0] - seconds + self._promise
+        gain = self._saving(accepted, size) - self._draft_seconds + self._promise
         self._gain = gain if self._gain is None else gain + GAIN_MEMORY * (self._gain - gain)
+
+    def _saving(self, accepted: float, size: int) -> float:
+        """Seconds, against pipelined plain steps. A pass without guesses loses the overlap."""
+        return float((1 + accepted) * min(self._plain, self._passes[0]) - self._passes[size])
 
     def _stays_plain(self) -> bool:
         return self._is_too_little(0)
 
-    def _is_too_little(self, gain: float) -> bool:
-        """Whether pipelining would save more than `gain`, and than guessing lately has."""
-        overlap = max(self._passes[0] - self._plain, 0)
-        return bool(max(gain, self._gain or 0) < overlap + PARK_MARGIN * self._plain)
+    def _is_too_little(self, saving: float) -> bool:
+        """Running ahead forfeits the next round's guesses too, so recent rounds also count."""
+        return max(saving, self._gain or 0) < PARK_MARGIN * self._plain
 
     def _reason(self) -> str:
         if not self._outlooks and not self._offers:

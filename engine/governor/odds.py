@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from engine.governor.outlook import Outlook
 from engine.records import ANCHOR
 from engine.tree import Node
 
@@ -17,6 +18,7 @@ class Odds:
     """Per drafter and band of confidence: guesses kept, guesses predicted kept, guesses made."""
 
     bins: dict[str, list[list[float]]] = field(default_factory=dict)
+    outlooks: dict[str, Outlook] = field(default_factory=dict)  # last until the model is unloaded
 
     def chance(self, key: str, confidence: float) -> float:
         kept, predicted, made = self._bin(key, confidence)
@@ -38,6 +40,8 @@ class Judge:
     def __init__(self, odds: Odds, key: str) -> None:
         self._odds = odds
         self._key = key
+        self.outlook = odds.outlooks.setdefault(key, Outlook())
+        self.outlook.begin_reply()
         self._misses = self._expected_misses = self._hits = self._expected_hits = 0.0
         self.first_guesses = self.first_hits = 0
 

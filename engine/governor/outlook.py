@@ -9,7 +9,9 @@ from engine.tree import Node, node_depths, path_chances
 
 MAX_DEPTH = 8
 RANKS = 6
-SLOWEST_GAIN = 0.1
+SLOWEST_GAIN = 0.06
+PRIOR = 2  # trees that earlier replies count as, so that one hard token does not park a drafter
+FIRST_DEPTH = 3
 
 
 class Outlook:
@@ -19,24 +21,37 @@ class Outlook:
         self._ratios = np.zeros((MAX_DEPTH, RANKS))
         self._ratios[:, :2] = 0.85, 0.15  # hopeful, so that a new drafter is tried
         self._seen = np.zeros(MAX_DEPTH)
+        self._tried = 0  # levels
+
+    @property
+    def reach(self) -> int:
+        """How deep a draft may go: hope alone does not pay for many steps."""
+        return min(max(2 * self._tried, FIRST_DEPTH), MAX_DEPTH)
+
+    def begin_reply(self) -> None:
+        self._seen[:] = 0
 
     def chances(self) -> NDArray[np.float64]:
         """Path chances by level and rank."""
-        above = np.concatenate([[1.0], np.cumprod(self._ratios[:-1, 0])])
-        return np.asarray(self._ratios * above[:, None])
+        return np.asarray(self._ratios * _above(self._ratios[:, 0].cumprod())[:, None])
 
     def saw(self, nodes: Sequence[Node]) -> None:
         levels = by_level(nodes)
         drafted = int(np.count_nonzero(levels[:, 0]))
-        for level in range(drafted):
-            ratios = levels[level] / (levels[level - 1, 0] if level else 1.0)
-            self._seen[level] += 1
-            gain = max(1 / (self._seen[level] + 1), SLOWEST_GAIN)
-            self._ratios[level] += gain * (ratios - self._ratios[level])
+        self._seen[:drafted] += 1
+        gains = np.maximum(1 / (self._seen + PRIOR), SLOWEST_GAIN)
+        # Weighed by the level above, as a ratio means little where that was hopeless.
+        old = (1 - gains) * _above(self._ratios[:, 0].cumprod())
+        weights = old + gains * _above(levels[:, 0]) + 1e-9
+        blend = (old[:, None] * self._ratios + gains[:, None] * levels) / weights[:, None]
+        self._ratios[:drafted] = blend[:drafted]
         if drafted:
             # Levels that were not drafted drift towards the last that was, so depth can return.
+            self._tried = max(self._tried, drafted)
+            self._ratios[self._tried :] = self._ratios[self._tried - 1]
             deeper = self._ratios[drafted:]
-            deeper += SLOWEST_GAIN * (self._ratios[drafted - 1] - deeper)
+            best = deeper[:, :1] + SLOWEST_GAIN * (self._ratios[drafted - 1, 0] - deeper[:, :1])
+            deeper *= best / np.maximum(deeper[:, :1], 1e-9)
 
 
 def by_level(nodes: Sequence[Node]) -> NDArray[np.float64]:
@@ -45,3 +60,7 @@ def by_level(nodes: Sequence[Node]) -> NDArray[np.float64]:
         if depth <= MAX_DEPTH:
             levels[depth - 1].append(chance)
     return np.array([sorted(level + [0.0] * RANKS, reverse=True)[:RANKS] for level in levels])
+
+
+def _above(best: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.concatenate([[1.0], best[:-1]])

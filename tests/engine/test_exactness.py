@@ -17,11 +17,10 @@ PROMPT = "one two one two one two"
 PENALTIES = {"repetition_penalty": 1.4, "presence_penalty": 0.3, "frequency_penalty": 0.4}
 
 
-@pytest.mark.parametrize("drafter", ["ngram", "recycle", "draft", "mtp", "eagle", "auto"])
-def test_every_budget_gives_the_plain_tokens(engine, tiny_llama, random_head, drafter):
+@pytest.mark.parametrize("drafter", ["ngram", "recycle", "draft", "auto"])
+def test_every_budget_gives_the_plain_tokens(engine, tiny_llama, drafter):
     expected = mlx_lm_greedy(engine, PROMPT, max_tokens=200)
     source = tiny_llama if drafter in ("draft", "auto") else None
-    source = random_head(tiny_llama, drafter) if drafter in ("mtp", "eagle") else source
     for budget in (*range(1, 17), None):
         options = {"drafter": drafter, "drafter_model": source, "budget": budget}
         got = reply(engine, PROMPT, max_tokens=200, **options)

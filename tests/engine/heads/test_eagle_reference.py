@@ -9,8 +9,8 @@ import pytest
 
 from engine.cache.layer import Layout
 from engine.heads.eagle import load_eagle
+from engine.heads.fit import fit_head
 from engine.target.load import load_model
-from engine.target.wiring import wire_positions
 from models.locate import locate
 
 # isort: split
@@ -38,7 +38,7 @@ def target():
 
 def load(name, target):
     head = load_eagle(locate(str(FIXTURES / name), drafter=True), target)
-    wire_positions(head)
+    fit_head(head, target)
     return head
 
 

@@ -50,6 +50,18 @@ def test_an_overfitted_head_is_accepted_almost_always(lessons, kind):
 
 
 @pytest.mark.parametrize("kind", ["mtp", "eagle"])
+def test_every_budget_gives_the_plain_tokens(lessons, monkeypatch, kind):
+    monkeypatch.setattr("engine.drafters.head.MAX_DEPTH", 4)  # so that wide budgets fork
+    folder, prompt, options = lessons[kind]
+    engine, options = Engine(folder), options | {"max_tokens": 200}
+    expected = mlx_lm_greedy(engine, prompt, max_tokens=200)
+    for budget in (*range(1, 17), None):
+        got = reply(engine, prompt, drafter=kind, budget=budget, temperature=0, **options)
+        assert got.token_ids == expected
+        assert budget is None or got.accepted
+
+
+@pytest.mark.parametrize("kind", ["mtp", "eagle"])
 def test_auto_recognises_the_head(lessons, kind):
     folder, prompt, options = lessons[kind]
     played = rounds(Engine(folder), prompt, drafter="auto", budget=3, temperature=0, **options)
