@@ -9,13 +9,12 @@ from engine.cache.cache import Cache
 from engine.cache.layer import Layout
 from engine.drafters.beam import Guessing, draft_tree
 from engine.drafters.chain import draft_chain
-from engine.drafters.protocol import Budget, Needs, Seen
+from engine.drafters.protocol import MAX_DEPTH, Budget, Needs, Seen
 from engine.heads.head import Head
 from engine.sampling import Sampler
 from engine.tree import Tree
 
 BACKLOG = 256  # rows of hidden states that wait while the head is parked
-MAX_DEPTH = 8  # of a tree; a chain goes as deep as it is asked
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,8 @@ from engine.cache.cache import Cache
 from engine.sampling import Sampler
 from engine.tree import Tree
 
+MAX_DEPTH = 8  # levels that a neural drafter grows a tree by; a chain goes as deep as it is asked
+
 
 @dataclass(frozen=True)
 class Needs:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from engine.drafters.protocol import Budget, Drafter
+from engine.drafters.protocol import MAX_DEPTH, Budget, Drafter
 from engine.governor.costs import PIPELINED, Costs
 from engine.governor.merge import merge
 from engine.governor.odds import Judge, Odds
@@ -61,7 +61,7 @@ class Governor:
 
     def budget(self, drafter: Drafter) -> Budget | None:
         depth = min(self._depth_for(drafter), self._depth) if self._depth else 0
-        self._asked = self._setting.clock()
+        self._asked, self._levels = self._setting.clock(), min(depth, MAX_DEPTH)
         merged = len(self._setting.drafters) > 1
         return Budget(self._nodes, depth, self._setting.forks, merged) if depth else None
 
@@ -76,7 +76,8 @@ class Governor:
             self._unread.append(drafter)
         elif tree.nodes and not self._under_way:
             seconds = self._setting.clock() - self._asked
-            self._costs.saw_draft(drafter.key, max(tree.depths), seconds)
+            # A tree may have been pruned of levels that were paid for.
+            self._costs.saw_draft(drafter.key, max(self._levels, *tree.depths), seconds)
 
     def trim(self) -> Tree:
         """The tree to verify."""

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.drafters.protocol import MAX_DEPTH
 from engine.tree import Node, node_depths, path_chances
 
-MAX_DEPTH = 8
 RANKS = 6
 SLOWEST_GAIN = 0.06
 PRIOR = 2  # trees that earlier replies count as, so that one hard token does not park a drafter
@@ -46,12 +46,15 @@ class Outlook:
         blend = (old[:, None] * self._ratios + gains[:, None] * levels) / weights[:, None]
         self._ratios[:drafted] = blend[:drafted]
         if drafted:
-            # Levels that were not drafted drift towards the last that was, so depth can return.
-            self._tried = max(self._tried, drafted)
-            self._ratios[self._tried :] = self._ratios[self._tried - 1]
-            deeper = self._ratios[drafted:]
-            best = deeper[:, :1] + SLOWEST_GAIN * (self._ratios[drafted - 1, 0] - deeper[:, :1])
-            deeper *= best / np.maximum(deeper[:, :1], 1e-9)
+            self._extend(drafted)
+
+    def _extend(self, drafted: int) -> None:
+        """Levels that were not drafted drift towards the last that was, so depth can return."""
+        self._tried = max(self._tried, drafted)
+        self._ratios[self._tried :] = self._ratios[self._tried - 1]
+        deeper = self._ratios[drafted:]
+        best = deeper[:, :1] + SLOWEST_GAIN * (self._ratios[drafted - 1, 0] - deeper[:, :1])
+        deeper *= best / np.maximum(deeper[:, :1], 1e-9)
 
 
 def by_level(nodes: Sequence[Node]) -> NDArray[np.float64]:

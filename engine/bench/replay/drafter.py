@@ -5,8 +5,8 @@ from itertools import accumulate
 
 from engine.bench.replay.recording import Take
 from engine.bench.results import Draft
-from engine.drafters.head import MAX_DEPTH, HeadDrafter
-from engine.drafters.protocol import Budget, Drafter, Needs, Seen
+from engine.drafters.head import HeadDrafter
+from engine.drafters.protocol import MAX_DEPTH, Budget, Drafter, Needs, Seen
 from engine.heads.fit import fit_head
 from engine.sampling import Sampler
 from engine.target.model import Model
