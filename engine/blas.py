@@ -6,6 +6,7 @@ cannot win. A library loaded globally before MLX takes its place.
 
 import ctypes
 import sys
+from functools import cache
 
 OPENBLAS = "libopenblas.so.0"
 AVX512_KERNELS = {"skylakex", "cooperlake", "sapphirerapids"}
@@ -15,7 +16,7 @@ def preload() -> str | None:
     """Load OpenBLAS where it is needed. Returns what to tell the user if that failed."""
     if sys.platform != "linux":
         return None
-    if "mlx.core" in sys.modules and _openblas() is None:
+    if "mlx.core" in sys.modules and not _is_loaded():
         return (
             "MLX was imported before Hunch's engine, so it runs on a slow BLAS; swap the imports."
         )
@@ -43,9 +44,13 @@ def use_threads(count: int) -> None:
         library.openblas_set_num_threads(count)
 
 
+@cache
 def _openblas() -> ctypes.CDLL | None:
-    process = ctypes.CDLL(None)
-    return process if hasattr(process, "openblas_get_corename") else None
+    return ctypes.CDLL(None) if _is_loaded() else None
+
+
+def _is_loaded() -> bool:
+    return hasattr(ctypes.CDLL(None), "openblas_get_corename")
 
 
 PROBLEM = preload()

@@ -1,7 +1,7 @@
 """Times mlx-lm's own `stream_generate`, on networks of its own that Hunch never hooked."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import mlx.core as mx
@@ -17,7 +17,7 @@ from engine.bench.meter import held_bytes, meter
 from engine.bench.plan import Arm, BenchPlan, Turn
 from engine.bench.results import Draft, RunResult
 from engine.cpu.fit import machine_memory, widen
-from engine.cpu.lanes import cores, on_cpu
+from engine.cpu.lanes import cores
 from engine.request import Sampling
 from engine.target.load import flat_rope, load_tokenizer, unloadable
 from engine.target.model import Model
@@ -70,8 +70,8 @@ class PeerArms:
         draft = self._drafts[arm.drafter_model] if arm.drafter == "draft" else None
         mx.random.seed(plan.sampling.seed or 0)
         read = len(self._template.prompt(plan.request(prompt, arm)).tokens)
-        with _all_blas_threads():
-            run = meter(self._stream(plan, turn, draft, cancelled), lambda token: not token.is_end)
+        blas.use_threads(cores())  # mlx-lm can use a CPU's cores only through BLAS
+        run = meter(self._stream(plan, turn, draft, cancelled), lambda token: not token.is_end)
         if cancelled():
             return None
         tokens = [token for token in run.events if not token.is_end]
@@ -150,19 +150,6 @@ def _load(checkpoint: Checkpoint) -> _Loaded:
         raise unloadable(checkpoint, "model", error) from error
     widen(network)  # the same type as the engine's copy
     return _Loaded(network, held_bytes() - before)
-
-
-@contextmanager
-def _all_blas_threads() -> Iterator[None]:
-    """The engine gives the cores to its own lanes; mlx-lm can use them only through BLAS."""
-    if not on_cpu():
-        yield
-        return
-    blas.use_threads(cores())
-    try:
-        yield
-    finally:
-        blas.use_threads(1)
 
 
 def _sampling(asked: Sampling, greedy: bool) -> dict[str, Any]:

@@ -11,10 +11,9 @@ from mlx import nn
 from mlx_lm.models.base import scaled_dot_product_attention
 from mlx_lm.utils import dequantize_model, get_total_parameters
 
-from engine import blas
 from engine.cpu.attention import attend
 from engine.cpu.functions import swiglu
-from engine.cpu.lanes import on_cpu
+from engine.cpu.lanes import is_confined, on_cpu
 from engine.cpu.products import SharedMatrix, across_lanes, can_share
 from engine.target.wiring import intercept
 
@@ -26,7 +25,6 @@ def fit_to_device(network: nn.Module) -> None:
     """Load the weights, ready for inference."""
     widen(network)
     if on_cpu():
-        blas.use_threads(1)  # the lanes take the cores
         for module in network.modules():
             _share_product(module)
             _share_feed_forward(module)
@@ -75,7 +73,7 @@ def _share_product(module: nn.Module) -> None:
         return
     matrix, bias = SharedMatrix(module.weight), module.get("bias")
     method = "as_linear" if isinstance(module, nn.Embedding) else "__call__"
-    intercept(module, lambda _, x: matrix(x) if bias is None else matrix(x) + bias, method)
+    _share(module, matrix if bias is None else lambda x: matrix(x) + bias, method)
 
 
 def _share_feed_forward(module: nn.Module) -> None:
@@ -90,7 +88,11 @@ def _share_feed_forward(module: nn.Module) -> None:
     trial = 4 * mx.random.normal((1, 1, module.up_proj.weight.shape[1]), key=mx.random.key(0))
     expected = module(trial)
     if gate.tiles_like(up) and mx.abs(shared(trial) - expected).max() <= 1e-4 * expected.max():
-        intercept(module, lambda _, x: shared(x))
+        _share(module, shared, "__call__")
+
+
+def _share(module: nn.Module, shared: Callable[[mx.array], mx.array], method: str) -> None:
+    intercept(module, lambda whole, x: (whole if is_confined() else shared)(x), method)
 
 
 def _feed_forward(

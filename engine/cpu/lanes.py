@@ -10,6 +10,8 @@ from itertools import pairwise
 
 import mlx.core as mx
 
+from engine import blas
+
 MAX_LANES = 8  # beyond that, handing out the work costs more than it saves
 
 _confined = ContextVar("confined", default=False)
@@ -26,7 +28,7 @@ def cores() -> int:
 
 def lanes() -> list[mx.Stream]:
     """The default stream first. A GPU has that one alone."""
-    if on_cpu() and not _confined.get():
+    if on_cpu() and not is_confined():
         return _lanes(threading.get_ident())
     return [mx.default_stream(mx.default_device())]
 
@@ -35,12 +37,34 @@ def lanes() -> list[mx.Stream]:
 def own_lane(job: int) -> Iterator[None]:
     """Keep one of several independent jobs on one lane, where it need not wait for the others."""
     streams = lanes()
+    if len(streams) > 1:
+        blas.use_threads(1)  # the lanes take the cores
     token = _confined.set(True)
     try:
         with mx.stream(streams[job % len(streams)]):
             yield
     finally:
         _confined.reset(token)
+
+
+@contextmanager
+def arranged_for(rows: int) -> Iterator[None]:
+    """A lone row has too little work to wait for lanes, so BLAS's own threads take the cores.
+
+    The exception is where BLAS can skip its copy of the weights (see products.py).
+    """
+    alone = rows == 1 and on_cpu() and blas.kernels() not in blas.AVX512_KERNELS
+    if alone:
+        blas.use_threads(cores())
+    token = _confined.set(alone or is_confined())
+    try:
+        yield
+    finally:
+        _confined.reset(token)
+
+
+def is_confined() -> bool:
+    return _confined.get()
 
 
 def shares(count: int) -> list[slice]:

@@ -44,9 +44,6 @@ class SharedMatrix:
         """One lane's features, as [tiles, rows, features of a tile]."""
         if rows.shape[0] <= self._tiled_rows:
             return rows @ self._tiles[lane]
-        if rows.shape[0] <= TILED_ROWS:
-            # This way round, BLAS copies the weights in the order in which they lie.
-            return (self._shares[lane] @ rows.T).T[None]
         return (rows @ self._shares[lane].T)[None]
 
     def tiles_like(self, other: "SharedMatrix") -> bool:

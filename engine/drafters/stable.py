@@ -10,6 +10,7 @@ from engine.memory import Memory
 from engine.records import Notice
 from engine.request import Speculation
 from engine.target.model import Model, Shape
+from models.checkpoint import Checkpoint
 from models.defaults import default_drafter
 from models.errors import HunchError
 from models.layouts import holds_mtp, is_whole_model, recognise
@@ -18,9 +19,8 @@ from models.locate import locate
 from models.progress import OnProgress, Progress
 from models.trained import all_own_heads, own_heads
 
-# Estimates, to rank published drafters beside heads whose first-guess acceptance was measured. A
-# draft model is accepted more often than this, but each of its guesses costs far more.
-PRESUMED_ACCEPTANCE = {"eagle": 0.7, "mtp": 0.7, "draft": 0.35}
+# Estimates, to rank published drafters beside heads whose first-guess acceptance was measured.
+PRESUMED_ACCEPTANCE = {"eagle": 0.7, "mtp": 0.7, "draft": 0.55}
 
 
 class Stable:
@@ -108,4 +108,16 @@ class Stable:
                 yield head.acceptance, head.kind, str(head.folder)
         for kind in NEURAL:
             if (source := self._published(kind)) and is_installed(source, drafter=True):
-                yield PRESUMED_ACCEPTANCE[kind], kind, source
+                cost = self._share_of_a_pass(source) if kind == "draft" else 0
+                yield PRESUMED_ACCEPTANCE[kind] - cost, kind, source
+
+    def _share_of_a_pass(self, source: str) -> float:
+        """What a draft model's guess costs, going by its size. A head's costs next to nothing."""
+        try:
+            return _bytes(locate(source, download=False)) / _bytes(self._target.checkpoint)
+        except HunchError:
+            return 0  # loading it says what is wrong
+
+
+def _bytes(checkpoint: Checkpoint) -> int:
+    return sum(file.stat().st_size for file in {t.file for t in checkpoint.tensors.values()})

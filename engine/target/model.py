@@ -11,6 +11,7 @@ from mlx_lm.models.cache import make_prompt_cache
 
 from engine.cache.cache import Cache, stand_in
 from engine.cache.layer import Layout
+from engine.cpu.lanes import arranged_for
 from engine.target.wiring import Taps, wire_positions, wire_recurrence
 from engine.tree import Tree
 from models.checkpoint import Checkpoint
@@ -63,7 +64,7 @@ class Model:
         self, tokens: mx.array, cache: Cache, taps: Sequence[int], layout: Layout | None = None
     ) -> Scores:
         """The same for [texts, rows] tokens of texts that are equally long."""
-        with self._taps.recording(taps) as hidden:
+        with arranged_for(tokens.size), self._taps.recording(taps) as hidden:
             logits = self.network(tokens, cache=cache.begin(tokens.shape[1], layout))
         return Scores(logits, hidden)
 

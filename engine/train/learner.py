@@ -23,7 +23,7 @@ from engine.train.start import start_well
 CONVERSATIONS_A_STEP = 8
 HELD_OUT = 12  # conversations, at most
 SAMPLE = 8  # conversations, from which the scale of each feature is taken
-MATRIX_RATE = 0.04
+MATRIX_RATE = 0.015
 GAIN_RATE = 0.004
 WARM_UP, SHALLOW_SHARE, COOL_DOWN = 0.01, 0.25, 0.8  # shares of the time
 COMMON, RARE = 2048, 900  # output rows in a lesson, beside those of its own tokens
