@@ -60,7 +60,7 @@ class Learner:
             [self._matrices, self._gains], [lambda _, weight: weight.ndim == 2]
         )
         wire_positions(head)
-        for module in self._network.modules():
+        for module in head.modules():  # type: ignore[no-untyped-call]
             reroute_attention(module)
         sample = [corpus.read(*place).states for place in self._taught[:SAMPLE]]
         states = {
