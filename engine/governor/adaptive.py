@@ -15,10 +15,10 @@ from engine.governor.outlook import by_level
 from engine.tree import Tree, path_chances
 
 RATE_MEMORY = 0.85
-GAIN_MEMORY = 0.7
+GAIN_MEMORY = 0.9
 PROBE_SHARE = 0.005  # of the time, that may go on checking whether a parked drafter pays again
 EARLY_SHARE = 0.08  # the same for a reply's first probe, while little is known; it falls from there
-PARK_MARGIN = 0.05  # of a plain step: a gain below it is not worth giving up pipelining for
+PARK_MARGIN = 0.15  # of a plain step: a gain below it is not worth giving up pipelining for
 CHECK_EVERY = 12  # rounds; so often at most, one is given up to time a plain step
 PARKED_AFTER = 4  # rounds without a guess
 

@@ -8,7 +8,7 @@ from engine.records import ANCHOR
 from engine.tree import Node
 
 BINS = 10
-PRIOR = 3.0  # a bin starts with this many imaginary outcomes, as the drafter predicts them
+PRIOR = 7.0  # a bin starts with this many imaginary outcomes, as the drafter predicts them
 MEMORY = 0.99  # a bin remembers about a hundred outcomes
 FORM_MEMORY = 0.95  # and a drafter's present form about twenty guessed positions
 

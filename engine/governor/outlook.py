@@ -10,7 +10,7 @@ from engine.tree import Node, node_depths, path_chances
 
 RANKS = 6
 SLOWEST_GAIN = 0.06
-PRIOR = 2  # trees that earlier replies count as, so that one hard token does not park a drafter
+PRIOR = 3  # trees that earlier replies count as, so that one hard token does not park a drafter
 FIRST_DEPTH = 3
 
 

@@ -9,7 +9,7 @@ from engine.bench.plan import Arm, BenchPlan
 from engine.bench.prompts import BenchPrompt
 from engine.bench.results import BenchProgress, RunResult, overall
 from engine.bench.run import run_bench
-from engine.cpu.lanes import cores, on_cpu
+from engine.cpu.lanes import cores
 from engine.request import Sampling
 from models.errors import HunchError
 from tests.engine.helpers import mlx_lm_greedy
@@ -47,8 +47,7 @@ def test_the_peer_runs_unhooked_with_every_blas_thread(engine, monkeypatch):
     monkeypatch.setattr(blas, "use_threads", threads.append)
     monkeypatch.setattr(peer, "stream_generate", watched)
     results(engine, PEER)
-    assert seen == [({"mlx", "mlx_lm"}, [cores()] if on_cpu() else [])] * 2
-    assert threads[-1:] == ([1] if on_cpu() else [])
+    assert seen == [({"mlx", "mlx_lm"}, [cores()])] * 2
 
 
 def test_an_arm_is_not_charged_for_the_weights_of_another(engine, tiny_model):

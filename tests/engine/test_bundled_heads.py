@@ -1,0 +1,37 @@
+"""The heads that come with Hunch fit the default model, and guess well on real text."""
+
+from pathlib import Path
+
+import pytest
+
+from engine.engine import Engine
+from engine.summary import acceptance_by_depth, summarise
+from tests.engine.helpers import mlx_lm_greedy, rounds
+
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+PROMPT = "Why is regular exercise good for you?"
+BUNDLED = Path(__file__).parents[2] / "resources" / "drafters"
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return Engine(MODEL)
+
+
+@pytest.fixture(scope="module")
+def expected(engine):
+    return mlx_lm_greedy(engine, PROMPT, max_tokens=32)
+
+
+@pytest.mark.parametrize("drafter", ["eagle", "mtp", "auto"])
+def test_it_is_found_and_accepted_and_changes_no_token(engine, expected, drafter):
+    played = rounds(engine, PROMPT, drafter=drafter, budget=7, max_tokens=32)
+    assert summarise(played).token_ids == expected
+    assert acceptance_by_depth(played)[0] > 0.4
+    assert {"eagle", "mtp"} & {token.source for round_ in played for token in round_.tokens}
+
+
+def test_together_they_stay_under_30_mb():
+    sizes = [file.stat().st_size for file in BUNDLED.glob("*/*")]
+    assert len(sizes) == 4
+    assert sum(sizes) <= 30e6
