@@ -1,0 +1,154 @@
+"""DFlash's backbone: the anchor and a row of masks attend to the target's states before them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import mlx.core as mx
+from mlx import nn
+
+from engine.cache.cache import Cache
+from engine.heads.eagle.backbone import Layer
+from engine.heads.eagle.base import Design, EagleHead
+from engine.target.model import Model
+
+KeysAndValues = tuple[mx.array, mx.array]
+
+
+@dataclass(frozen=True, slots=True)
+class BlockDesign(Design):
+    size: int  # slots in a block: the anchor's, then the masks'
+    mask_token: int
+    anchor_guesses: bool  # each slot guesses the next position, rather than its own
+    causal_windows: bool  # in a sliding layer, a slot does not see the slots after it
+
+    @property
+    def guesses(self) -> int:
+        return self.size if self.anchor_guesses else self.size - 1
+
+    def is_causal(self, window: int | None) -> bool:
+        return window is not None and self.causal_windows
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """What one layer's slots attend to. `Attention` takes it for a cache."""
+
+    offset: int | mx.array
+    mask: mx.array | str | None
+    update_and_fetch: Callable[[mx.array, mx.array], KeysAndValues]
+    shares_attention = True  # see cpu/fit.py
+
+    def make_mask(self, rows: int, **_: Any) -> mx.array | str | None:
+        return self.mask
+
+
+class BlockHead(EagleHead):
+    """It has EAGLE's layers and vocabulary, but is run by `draft` or `at_anchors`.
+
+    Both give, for each block, `design.guesses` inputs to `logits`: the first is for the token
+    after the anchor.
+    """
+
+    design: BlockDesign
+
+    def __init__(self, design: BlockDesign, target: Model) -> None:
+        super().__init__(design, target)
+        backbone = design.backbone
+        self.fc = nn.Linear(len(design.taps) * design.target_width, backbone.width, bias=False)
+        self.hidden_norm = backbone.norm()
+        self.layers = [Layer(backbone, index) for index in range(len(backbone.windows))]
+        self.norm = backbone.norm()
+
+    def project(self, tapped: mx.array) -> mx.array:
+        return self.hidden_norm(self.fc(tapped))
+
+    def remember(self, tapped: mx.array, cache: Cache) -> None:
+        """Commit the keys and values of the target's next [rows, taps * width] states."""
+        contexts = self._contexts(tapped, cache.length)
+        for layer, context in zip(cache.begin(len(tapped)), contexts, strict=True):
+            layer.update_and_fetch(*context)
+        cache.commit(range(len(tapped)))
+
+    def draft(self, anchor: int, cache: Cache) -> mx.array:
+        """[guesses, width], after the token that follows all that `cache` remembers."""
+        design = self.design
+        views = [
+            View(
+                cache.length,
+                "causal" if design.is_causal(window) else None,
+                partial(_latest, layer, window),
+            )
+            for layer, window in zip(cache.begin(design.size), design.backbone.windows, strict=True)
+        ]
+        outputs = self._blocks(mx.array([anchor]), views)
+        cache.commit(())
+        return outputs[0]
+
+    def at_anchors(
+        self,
+        tapped: mx.array,
+        tokens: mx.array,
+        anchors: mx.array,
+        positions: mx.array | None = None,
+    ) -> mx.array:
+        """[anchors, guesses, width]: many blocks of one text at once, for training.
+
+        `tapped`, `tokens` and `positions` have a row for each token, and `anchors` index them.
+        Positions need `wire_positions`.
+        """
+        design, rows = self.design, mx.arange(len(tapped))
+        starts = anchors if positions is None else positions[anchors]
+        offsets = (starts[:, None] + mx.arange(design.size)).flatten()
+        contexts = self._contexts(tapped, 0 if positions is None else positions)
+        views = [
+            View(offsets, _anchored_mask(design, rows, anchors, window), partial(_after, context))
+            for context, window in zip(contexts, design.backbone.windows, strict=True)
+        ]
+        return self._blocks(tokens[anchors], views)
+
+    def _contexts(self, tapped: mx.array, offset: int | mx.array) -> list[KeysAndValues]:
+        """Every layer reads the same states, and they bypass its input norm."""
+        states = self.project(tapped[None])
+        return [_keys_and_values(layer.self_attn, states, offset) for layer in self.layers]
+
+    def _blocks(self, anchors: mx.array, views: Sequence[View]) -> mx.array:
+        design = self.design
+        masks = mx.full((anchors.size, design.size - 1), design.mask_token, anchors.dtype)
+        states = self.embed(mx.concatenate([anchors[:, None], masks], axis=1).reshape(1, -1))
+        for layer, view in zip(self.layers, views, strict=True):
+            states = layer(states, states, view)
+        return self.norm(states.reshape(anchors.size, design.size, -1)[:, -design.guesses :])
+
+
+def _keys_and_values(attention: Any, states: mx.array, offset: int | mx.array) -> KeysAndValues:
+    keys, values = (
+        projection(states).reshape(*states.shape[:2], -1, attention.head_width).swapaxes(1, 2)
+        for projection in (attention.k_proj, attention.v_proj)
+    )
+    return attention.rope(attention.k_norm(keys), offset=offset), values
+
+
+def _latest(cache: Any, window: int | None, keys: mx.array, values: mx.array) -> KeysAndValues:
+    """A window reaches back from the anchor, equally far for every slot."""
+    first = max(cache.offset - window, 0) if window else 0
+    keys, values = cache.update_and_fetch(keys, values)
+    return keys[:, :, first:], values[:, :, first:]
+
+
+def _after(context: KeysAndValues, keys: mx.array, values: mx.array) -> KeysAndValues:
+    return mx.concatenate([context[0], keys], axis=2), mx.concatenate([context[1], values], axis=2)
+
+
+def _anchored_mask(
+    design: BlockDesign, rows: mx.array, anchors: mx.array, window: int | None
+) -> mx.array:
+    """Each slot sees the rows before its anchor, then its own block."""
+    distance = mx.repeat(anchors, design.size)[:, None] - rows
+    context = (distance > 0) & (distance <= (window or rows.size))
+    slots = mx.arange(anchors.size * design.size)
+    block = mx.equal(slots[:, None] // design.size, slots // design.size)
+    if design.is_causal(window):
+        block &= slots[:, None] >= slots
+    return mx.concatenate([context, block], axis=1)

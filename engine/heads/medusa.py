@@ -1,0 +1,71 @@
+"""Medusa (Cai et al. 2024): from the target's final state at t, head k guesses token t + 2 + k."""
+
+from typing import Any
+
+import mlx.core as mx
+from mlx import nn
+
+from engine.heads.borrowed import Borrowed
+from engine.heads.eagle.backbone import count
+from engine.target.model import Model
+from engine.target.wiring import FINAL
+
+__all__ = ["Medusa", "build_medusa"]
+
+
+class Residual(nn.Module):
+    def __init__(self, width: int) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self.linear = nn.Linear(width, width)
+
+    def __call__(self, states: mx.array) -> mx.array:
+        added: mx.array = nn.silu(self.linear(states))
+        return states + added
+
+
+class Medusa(nn.Module):
+    """Each head is some residual steps, then a projection of its own or else the target's."""
+
+    taps = (FINAL,)
+
+    def __init__(
+        self, heads: int, steps: int, projects: bool, target: Model, token_ids: list[int] | None
+    ) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        width, self._steps, self._projects = target.width, steps, projects
+        self.medusa_head: list[list[nn.Module]] = [
+            [Residual(width) for _ in range(steps)] for _ in range(heads)
+        ]
+        for head in self.medusa_head if projects else ():
+            head.append(nn.Linear(width, target.vocabulary, bias=False))
+        self.borrowed = Borrowed(target)
+        self._token_ids = None if token_ids is None else mx.array(token_ids)
+        if self._token_ids is not None:
+            self.borrowed.keep_rows(self._token_ids)
+
+    def __call__(self, states: mx.array, heads: int | None = None) -> mx.array:
+        """From [..., width], the first `heads` heads' inputs to `logits`: [..., heads, width]."""
+        outputs = []
+        for head in self.medusa_head[:heads]:
+            output = states
+            for step in head[: self._steps]:
+                output = step(output)
+            outputs.append(output)
+        return mx.stack(outputs, axis=-2)
+
+    def logits(self, outputs: mx.array) -> mx.array:
+        if not self._projects:
+            return self.borrowed.logits(outputs)
+        heads = self.medusa_head[: outputs.shape[-2]]
+        return mx.stack([head[-1](outputs[..., k, :]) for k, head in enumerate(heads)], axis=-2)
+
+    @property
+    def token_ids(self) -> mx.array | None:
+        """The target's token for each column of the logits, if the vocabulary is reduced."""
+        return self._token_ids
+
+
+def build_medusa(config: dict[str, Any], target: Model) -> Medusa:
+    """Untrained heads that borrow the target's output rows, or those of `hunch.token_ids`."""
+    heads, steps = count(config, "medusa_num_heads"), count(config, "medusa_num_layers", 1)
+    return Medusa(heads, steps, False, target, config.get("hunch", {}).get("token_ids"))
