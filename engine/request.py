@@ -6,10 +6,19 @@ from typing import Literal, get_args
 
 from models.errors import HunchError
 
-__all__ = ["DRAFTERS", "MAX_BUDGET", "Attachment", "Message", "Request", "Sampling", "Speculation"]
+__all__ = [
+    "DRAFTERS",
+    "MAX_BUDGET",
+    "Attachment",
+    "Message",
+    "Request",
+    "Sampling",
+    "Speculation",
+    "ToolCall",
+]
 
 Acceptance = Literal["coupled", "rejection"]
-Role = Literal["system", "user", "assistant"]
+Role = Literal["system", "user", "assistant", "tool"]
 
 MAX_BUDGET = 64
 
@@ -19,9 +28,14 @@ DRAFTERS = {
     "none": "Plain decoding, one token a pass",
     "ngram": "Continues text that has appeared before",
     "recycle": "Remembers what the model said after each word",
+    "lookahead": "Lets the model find phrases ahead of the text",
     "draft": "A smaller model with the same vocabulary",
+    "self": "A 4-bit copy of the model itself",
     "mtp": "A multi-token prediction head",
     "eagle": "An EAGLE head, which guesses trees",
+    "medusa": "Medusa heads, one for each position ahead",
+    "dflash": "A DFlash head, which guesses a block at once",
+    "dspark": "A DSpark head: a block, corrected token by token",
 }
 
 
@@ -84,10 +98,21 @@ class Attachment:
 
 
 @dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str
+    name: str
+    arguments: str  # a JSON object
+
+
+@dataclass(frozen=True, slots=True)
 class Message:
     role: Role
     content: str
     attachments: tuple[Attachment, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()  # those that an assistant's message made
+    tool_call_id: str | None = None  # the call that a tool's message answers
+    name: str | None = None  # the speaker's or the tool's, for templates that use it
+    reasoning: str = ""  # what came before an assistant's answer, for templates that keep it
 
     @property
     def text(self) -> str:
@@ -107,9 +132,13 @@ class Request:
     stop: tuple[str, ...] = ()
     thinking: bool | None = None  # for templates with such a switch; None keeps their default
     isolated: bool = False  # for fair timing: reuse no cache, and let no later reply learn from it
+    tools: tuple[str, ...] = ()  # what the model may call: each in OpenAI's form, as JSON
+    raw: bool = False  # continue the messages' text as it stands, with no chat template
 
     def __post_init__(self) -> None:
-        if not self.messages or not self.messages[-1].text.strip():
+        last = self.messages[-1] if self.messages else Message("user", "")
+        # A tool may have nothing to report, and raw text may be white space alone.
+        if last.role != "tool" and not (last.text if self.raw else last.text.strip()):
             raise HunchError("The prompt is empty; type a message first.")
         if "" in self.stop:
             raise HunchError("A stop text is empty; give it at least one character.")
