@@ -6,7 +6,17 @@ from typing import Literal
 
 from engine.request import Sampling
 
-__all__ = ["CostCurve", "Guess", "Kind", "ModelInfo", "Notice", "Round", "Span", "Token"]
+__all__ = [
+    "CostCurve",
+    "Guess",
+    "Kind",
+    "ModelInfo",
+    "Notice",
+    "Prospect",
+    "Round",
+    "Span",
+    "Token",
+]
 
 FinishReason = Literal["stop", "length", "cancelled"]
 ANCHOR = -1  # the parent of a draft's first guesses: the newest token of the text
@@ -77,6 +87,7 @@ class Round:
     plain_seconds: float  # what a plain step takes on this machine at this context length
     parked: str | None = None  # why the governor did not speculate, if it chose not to
     finish_reason: FinishReason | None = None  # set on a reply's last round
+    scouts: int = 0  # rows beside the guesses that were scored only to teach the drafter
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +95,15 @@ class Notice:
     """Something the user should know that does not stop the reply."""
 
     text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Prospect:
+    """What is known of a drafter with one model, before it is chosen."""
+
+    drafter: str
+    refusal: str | None = None  # why it cannot serve, as a clause
+    cost: str | None = None  # what choosing it takes, as a phrase
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,6 +115,10 @@ class ModelInfo:
     sampling: Sampling  # its defaults: all fields are set but the seed
     can_think: bool  # whether its template has a thinking switch
     notices: tuple[Notice, ...]  # limits found at load, such as why it cannot speculate
+    prospects: tuple[Prospect, ...] = ()
+
+    def prospect(self, drafter: str) -> Prospect:
+        return next((each for each in self.prospects if each.drafter == drafter), Prospect(drafter))
 
 
 @dataclass(frozen=True, slots=True)

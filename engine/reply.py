@@ -48,18 +48,21 @@ class Reply:
         self._spans = SpanStream(request.stop, marks, prompt.in_reasoning)
         self._index = 0
         self._guesses: tuple[Guess, ...] = ()
+        self._scouts = 0
         self._path: list[int] = []
         self._tokens: list[Token] = []
 
     def extend(self, tree: Tree, verdict: Verdict, path: list[int]) -> list[int]:
         """Take the path's tokens and then the target's own, up to the reply's end if it comes."""
+        probabilities = floats(verdict.guess_probabilities)
         self._guesses = tuple(
             Guess(
                 node.token, self._token_text(node.token), node.parent, node.source, node.chance, p
             )
-            for node, p in zip(tree.nodes, floats(verdict.guess_probabilities), strict=True)
+            for node, p in zip(tree.guesses, probabilities, strict=False)
         )
-        refused = best_branch(tree.nodes, below=path[-1] if path else ANCHOR)
+        self._scouts = tree.scouts
+        refused = best_branch(tree.guesses, below=path[-1] if path else ANCHOR)
         self._tokens, taken = [], []
         for token in self._outcome(verdict, path, bool(refused)):
             if token.kind == Kind.CORRECTION:
@@ -90,6 +93,7 @@ class Reply:
             plain_seconds=report.plain_seconds,
             parked=report.parked,
             finish_reason=self.finish_reason,
+            scouts=self._scouts,
         )
         self._index, self._previous = self._index + 1, now
         return record

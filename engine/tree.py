@@ -22,6 +22,8 @@ class Tree:
     """Guesses at what follows the anchor. The shape is known; the tokens may still be lazy.
 
     The target scores one row for the anchor and then one for each node, so node i is row i + 1.
+    The last `scouts` nodes are no guesses: they are scored for the drafter to learn from, and
+    never accepted. A scout's chance is the tokens that its row should bring in later rounds.
     """
 
     tokens: mx.array
@@ -29,14 +31,18 @@ class Tree:
     parents: tuple[int, ...]
     sources: tuple[str, ...]
     drawn_from: mx.array | None = None  # [nodes, vocabulary], for a chain that was sampled
+    scouts: int = 0
 
     @classmethod
-    def of(cls, nodes: Sequence[Node] = ()) -> Self:
+    def of(cls, nodes: Sequence[Node] = (), scouts: Sequence[Node] = ()) -> Self:
+        """`scouts` is a tree of its own below the anchor, numbered from 0."""
+        nodes = [*nodes, *_shifted(scouts, len(nodes))]
         return cls(
             mx.array([node.token for node in nodes], dtype=mx.int32),
             mx.array([node.chance for node in nodes], dtype=mx.float32),
             tuple(node.parent for node in nodes),
             tuple(node.source for node in nodes),
+            scouts=len(scouts),
         )
 
     def __len__(self) -> int:
@@ -48,6 +54,17 @@ class Tree:
         mx.eval(self.tokens, self.chances)
         columns = ints(self.tokens), self.parents, floats(self.chances), self.sources
         return [Node(*fields) for fields in zip(*columns, strict=True)]
+
+    @property
+    def guesses(self) -> list[Node]:
+        """The nodes that can be accepted."""
+        return self.nodes[: len(self) - self.scouts]
+
+    @property
+    def scouting(self) -> list[Node]:
+        """The scouts, as `of` takes them."""
+        first = len(self) - self.scouts
+        return _shifted(self.nodes[first:], -first)
 
     @cached_property
     def lineages(self) -> list[tuple[int, ...]]:
@@ -64,6 +81,10 @@ class Tree:
     @property
     def is_chain(self) -> bool:
         return self.parents == chain_parents(len(self))
+
+
+def _shifted(nodes: Sequence[Node], by: int) -> list[Node]:
+    return [n if n.parent == ANCHOR else n._replace(parent=n.parent + by) for n in nodes]
 
 
 def chain_parents(length: int) -> tuple[int, ...]:

@@ -49,7 +49,7 @@ def accepted_path(tree: Tree, verdict: Verdict) -> list[int]:
     picks = ints(verdict.picks)
     path: list[int] = []
     at = ANCHOR
-    for index, node in enumerate(tree.nodes):
+    for index, node in enumerate(tree.guesses):
         if node.parent == at and node.token == picks[at + 1]:
             path.append(at := index)
     return path

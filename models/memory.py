@@ -5,13 +5,24 @@ import sys
 from dataclasses import dataclass
 from typing import Any, Literal
 
-__all__ = ["CONTEXT_TOKENS", "Fit", "Footprint", "Machine", "fit", "footprint", "this_machine"]
+__all__ = [
+    "CONTEXT_TOKENS",
+    "Fit",
+    "Footprint",
+    "Machine",
+    "fit",
+    "footprint",
+    "packed_copy",
+    "stored_bits",
+    "this_machine",
+]
 
 CONTEXT_TOKENS = 8192
 RUNTIME_BYTES = 500_000_000  # Python, MLX, the tokenizer and a pass's activations
 # The shares of the memory up to which a model fits, and is tight. Metal grants about two thirds;
 # past 0.7 a CPU's weights stay as they are stored, and miss BLAS.
 MAC_SHARES, CPU_SHARES = (0.66, 0.8), (0.55, 0.7)
+FOUR_BIT_METHODS = ("mxfp4", "compressed-tensors")  # as mlx-lm loads them; they state no `bits`
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +41,7 @@ class Footprint:
     stored: int  # bytes of weights on disk
     parameters: int
     cache_values: int  # keys and values that one token adds, over all layers
+    packed: bool = False  # stays as it is stored, even on a CPU
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,7 +77,7 @@ def fit(model: Footprint, drafter: Footprint | None = None) -> Fit:
     machine = this_machine()
     on_mac = machine.platform == "mac"
     parts = (model, drafter or Footprint(0, 0, 0))
-    weights = [part.stored if on_mac else 4 * part.parameters for part in parts]
+    weights = [part.stored if on_mac or part.packed else 4 * part.parameters for part in parts]
     cache = sum(part.cache_values for part in parts) * CONTEXT_TOKENS * (2 if on_mac else 4)
     return Fit(weights[0], weights[1], cache + RUNTIME_BYTES, machine)
 
@@ -76,11 +88,31 @@ def footprint(config: dict[str, Any], stored: int) -> Footprint:
     return Footprint(stored, round(8 * stored / _bits_a_weight(text)), _cache_values(text))
 
 
-def _bits_a_weight(config: dict[str, Any]) -> float:
-    packing = _section(config, "quantization") or _section(config, "quantization_config")
+def packed_copy(model: Footprint, bits: int, group_size: int) -> Footprint:
+    """The same model quantized. A CPU keeps each group's scale and bias as float32."""
+    overhead = 32 if this_machine().platform == "mac" else 64
+    stored = round(model.parameters * (bits + overhead / group_size) / 8)
+    return Footprint(stored, model.parameters, model.cache_values, packed=True)
+
+
+def stored_bits(config: dict[str, Any]) -> int:
+    """The bits of one weight, without its share of a scale."""
+    packing = _packing(config)
     if bits := _count(packing, "bits"):
-        return bits + 32 / (_count(packing, "group_size") or 64)  # a group's scale and bias
+        return bits
+    if packing.get("quant_method") in FOUR_BIT_METHODS:
+        return 4
     return 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
+
+
+def _bits_a_weight(config: dict[str, Any]) -> float:
+    bits = stored_bits(config)
+    scales = 32 / (_count(_packing(config), "group_size") or 64)  # a group's scale and bias
+    return bits + scales if bits < 16 else bits
+
+
+def _packing(config: dict[str, Any]) -> dict[str, Any]:
+    return _section(config, "quantization") or _section(config, "quantization_config")
 
 
 def _cache_values(config: dict[str, Any]) -> int:

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from engine.drafters.protocol import Drafter
-from engine.drafters.table import FREE, NEURAL
+from engine.drafters.table import FREE, NEURAL, ON_REQUEST
 from engine.memory import Memory
-from engine.records import Notice
-from engine.request import Speculation
+from engine.records import Notice, Prospect
+from engine.request import DRAFTERS, Speculation
 from engine.target.model import Model, Shape
 from models.checkpoint import Checkpoint
 from models.defaults import default_drafter
@@ -48,15 +48,40 @@ class Stable:
             )
         if kind in FREE:
             return [self._free[kind]]
+        if kind in ON_REQUEST:
+            return [self._on_request(kind)]
         if kind != "auto":
             return [self._neural(kind, source or self._default_source(kind))]
         neural = [self._neural(kind, source)] if source else self._best_installed()
         return [*self._free.values(), *neural]
 
+    def prospects(self) -> tuple[Prospect, ...]:
+        """What the target alone says of each drafter. Weights may yet be missing or refused."""
+        return tuple(self._prospect(kind) for kind in DRAFTERS if kind not in ("auto", "none"))
+
     def unload(self) -> list[Drafter]:
         """Let go of all weights; a drafter that is asked for again is read afresh."""
         drafters, self.loaded, self._passed_over = list(self.loaded.values()), {}, set()
         return drafters
+
+    def _prospect(self, kind: str) -> Prospect:
+        if self._target.shape == Shape.NONE:
+            return Prospect(kind, self._target.limit)
+        if kind in ON_REQUEST:
+            return ON_REQUEST[kind].prospect(self._target)
+        is_head = kind in NEURAL and kind != "draft"
+        return Prospect(kind, self._target.head_limit if is_head else None)
+
+    def _on_request(self, kind: str) -> Drafter:
+        if (kind, "") in self.loaded:
+            return self.loaded[kind, ""]
+        if refusal := self._prospect(kind).refusal:
+            name = self._target.checkpoint.name
+            raise HunchError(f"The drafter {kind} cannot serve {name}, as {refusal}; choose auto.")
+        drafter = ON_REQUEST[kind].make(self._target, self._on_progress)
+        if drafter.neural:
+            self.loaded[kind, ""] = drafter
+        return drafter
 
     def _neural(self, kind: str, source: str) -> Drafter:
         if (kind, source) not in self.loaded:

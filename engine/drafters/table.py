@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
+from engine.drafters import lookahead, quantized_self
 from engine.drafters.draft import load_draft
 from engine.drafters.head import HeadDrafter
 from engine.drafters.ngram import NgramDrafter
@@ -16,9 +18,11 @@ from engine.heads.fit import fit_head
 from engine.heads.head import Head
 from engine.heads.mtp import load_mtp
 from engine.memory import Memory
+from engine.records import Prospect
 from engine.target.model import Model
 from models.checkpoint import Checkpoint
 from models.errors import HunchError
+from models.progress import OnProgress
 from models.trained import check_mark
 
 
@@ -41,6 +45,18 @@ def _head(
 FREE: dict[str, Callable[[Memory], Drafter]] = {
     "ngram": lambda _: NgramDrafter(),
     "recycle": RecycleDrafter,
+}
+
+
+class OnRequest(NamedTuple):
+    prospect: Callable[[Model], Prospect]
+    make: Callable[[Model, OnProgress], Drafter]
+
+
+# Drafters that need only the target, but take rows or memory that `auto` does not spend unasked.
+ON_REQUEST = {
+    "lookahead": OnRequest(lookahead.prospect, lambda *_: lookahead.LookaheadDrafter()),
+    "self": OnRequest(quantized_self.prospect, quantized_self.load_self),
 }
 
 # Drafters with weights; `auto` adds the most promising one that is installed.

@@ -56,6 +56,7 @@ class Governor:
         # The first token comes alone: it ends the prefill, and decoding is timed from it.
         self._depth = room - 1 if self._round else 0
         self._offers: dict[Drafter, Tree] = {}
+        self._scouts: list[Node] = []
         self._unread: list[Drafter] = []
         self._opened = self._asked = self._setting.clock()
 
@@ -66,6 +67,8 @@ class Governor:
         return Budget(self._nodes, depth, self._setting.forks, merged) if depth else None
 
     def offer(self, drafter: Drafter, tree: Tree) -> None:
+        if tree.scouts:
+            self._scouts, tree = tree.scouting, Tree.of(tree.guesses)
         if not len(tree):
             return
         alone = not self._offers
@@ -82,8 +85,13 @@ class Governor:
     def trim(self) -> Tree:
         """The tree to verify."""
         tree = self._choose()
+        fits = 0 < len(self._scouts) <= self._nodes - len(tree)
+        scouting = fits and self._scouts_pay(len(tree))
+        if scouting:
+            tree = Tree.of(tree.nodes, self._scouts)
         self._rows = 1 if self._under_way else len(tree) + 1
-        self.pipelines = self._rows == 1 and self._depth > 0 and self._stays_plain()
+        alone = self._rows == 1 and not scouting
+        self.pipelines = alone and self._depth > 0 and self._stays_plain()
         self._launched = self._setting.clock()
         return tree
 
@@ -100,6 +108,10 @@ class Governor:
 
     def _stays_plain(self) -> bool:
         return not self._setting.drafters
+
+    def _scouts_pay(self, guesses: int) -> bool:
+        """Whether the scouts, which go all together or not at all, join so many guesses."""
+        return True
 
     def _choose(self) -> Tree:
         offers = list(self._offers.values())

@@ -1,0 +1,69 @@
+"""`self`: a low-bit copy of the target is its draft model."""
+
+import mlx.core as mx
+from mlx import nn
+from mlx_lm.utils import dequantize_model, get_total_parameters
+
+from engine.cpu.lanes import on_cpu
+from engine.drafters.draft import ModelDrafter
+from engine.records import Prospect
+from engine.target.load import flat_rope, load_network, unloadable
+from engine.target.model import Model
+from engine.target.probe import MISMATCH
+from models.memory import Fit, Footprint, fit, footprint, packed_copy, stored_bits
+from models.progress import OnProgress, Progress
+
+NAME = "self"
+BITS = 4
+GROUP_SIZE = 64
+
+
+def prospect(target: Model) -> Prospect:
+    config = target.checkpoint.config | target.checkpoint.text_config
+    if (bits := stored_bits(config)) <= BITS:
+        return Prospect(NAME, f"the model has {bits} bits already, so a copy would be no faster")
+    pair = _fit(target)
+    if pair.verdict == "too large":
+        return Prospect(NAME, f"the model and its copy would be {pair}")
+    slow = "; slow on a CPU" if on_cpu() else ""
+    return Prospect(NAME, cost=f"about {_size(pair.drafter)} more memory{slow}")
+
+
+def load_self(target: Model, on_progress: OnProgress) -> ModelDrafter:
+    on_progress(Progress("load", f"a {BITS}-bit copy of the model ({prospect(target).cost})"))
+    checkpoint = target.checkpoint
+    try:
+        network, _ = load_network(checkpoint.folder, lazy=True, model_config=flat_rope(checkpoint))
+        _quantize(network)
+    except (*MISMATCH, KeyError, OSError) as error:
+        raise unloadable(checkpoint, f"{BITS}-bit copy", error) from error
+    copy = Model(network, checkpoint, target.kv_bits)
+    copy.shape = target.shape
+    return ModelDrafter(copy, target.vocabulary, NAME)
+
+
+def _quantize(network: nn.Module) -> None:
+    """The weights are still on disk; each is read, packed and let go before the next."""
+    dequantize_model(network)
+    nn.quantize(network, GROUP_SIZE, BITS, class_predicate=_can_pack)
+    if on_cpu():
+        network.set_dtype(mx.float32)
+    for module in reversed(network.modules()):
+        mx.eval(module.parameters())
+    mx.clear_cache()
+
+
+def _can_pack(_: str, module: nn.Module) -> bool:
+    return hasattr(module, "to_quantized") and module.weight.shape[-1] % GROUP_SIZE == 0
+
+
+def _fit(target: Model) -> Fit:
+    checkpoint = target.checkpoint
+    files = {tensor.file for tensor in checkpoint.tensors.values()}
+    stored = footprint(checkpoint.config, sum(file.stat().st_size for file in files))
+    model = Footprint(stored.stored, get_total_parameters(target.network), stored.cache_values)
+    return fit(model, packed_copy(model, BITS, GROUP_SIZE))
+
+
+def _size(count: int) -> str:
+    return f"{count / 2**30:.1f} GB" if count >= 2**30 else f"{max(count / 2**20, 1):.0f} MB"
