@@ -1,7 +1,10 @@
 """Where Hunch keeps what it stores, apart from the Hugging Face cache."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from platformdirs import user_data_path
 
@@ -24,3 +27,17 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+@contextmanager
+def scratch_home() -> Iterator[Path]:
+    """For a while, this process reads and stores in an empty folder, which is then deleted."""
+    before = os.environ.get("HUNCH_HOME")
+    with TemporaryDirectory(prefix="hunch-") as folder:
+        os.environ["HUNCH_HOME"] = folder
+        try:
+            yield Path(folder)
+        finally:
+            del os.environ["HUNCH_HOME"]
+            if before is not None:
+                os.environ["HUNCH_HOME"] = before
