@@ -1,6 +1,8 @@
 """What the target and the drafters have read of a conversation. It outlives each reply."""
 
+import copy
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Self
 
 import mlx.core as mx
 
@@ -21,6 +23,7 @@ class Context:
         self.drafters: Sequence[Drafter] = ()
         self.taps: tuple[int, ...] = ()
         self.top = 0
+        self._lasting = 0  # how many of the tokens the next turn will start with
         self._guessers: dict[Drafter, Guesser] = {}
         self._read_by: dict[Drafter, int] = {}  # a drafter that is switched off falls behind
 
@@ -31,13 +34,37 @@ class Context:
     def guesser(self, drafter: Drafter) -> Guesser:
         return self._guessers[drafter]
 
+    def spares(self, prompt: Prompt) -> int:
+        """How many of the prompt's tokens the target need not read again."""
+        return self.cache.nearest(max(common_prefix(self.tokens, prompt.tokens) - 1, 0))
+
+    def is_continued_by(self, prompt: Prompt) -> bool:
+        """Whether going on with `prompt` would lose no more than the last reply."""
+        return common_prefix(self.tokens, prompt.tokens) >= min(self._lasting, len(self.tokens))
+
+    def fork(self, prompt: Prompt) -> Self:
+        """A copy that keeps what it shares with `prompt`. Free drafters read it afresh."""
+        neural = [drafter for drafter in self.drafters if drafter.neural]
+        weights = [self.target, *neural, *(part for d in neural for part in vars(d).values())]
+        twin = type(self)(self.target)
+        twin.cache, twin._guessers = copy.deepcopy(
+            (self.cache, {drafter: self._guessers[drafter] for drafter in neural}),
+            {id(shared): shared for shared in weights},
+        )
+        twin.tokens = self.tokens[:]
+        twin._read_by = {drafter: self._read_by[drafter] for drafter in neural}
+        twin.cache.rewind(self.spares(prompt))
+        twin.cache.compact()
+        return twin
+
     def open(self, prompt: Prompt, drafters: Sequence[Drafter]) -> int:
         """Go back to what `prompt` shares with the text so far. Returns how much was kept."""
         self._engage(drafters)
-        shared = max(common_prefix(self.tokens, prompt.tokens) - 1, 0)
+        self.cache.commit(())
+        self._lasting = prompt.stable or len(prompt.tokens)
         # Hidden states are not kept, so the target rereads what a head has missed.
         missed = [self._read_by[drafter] for drafter in drafters if drafter.needs.taps]
-        self.cache.rewind(min([shared, *missed]))
+        self.cache.rewind(min([self.spares(prompt), *missed]))
         kept = self.cache.length
         self.tokens = prompt.tokens[: kept + 1]
         self._read_by = {drafter: min(read, kept) for drafter, read in self._read_by.items()}
@@ -61,8 +88,9 @@ class Context:
                 self.cache.checkpoint()
             self.tokens += prompt.tokens[start + 1 : end + 1]
             self._show(hidden, prefill=True, checkpoint=end == checkpoint)
+            if end == last:
+                mx.clear_cache()
             yield end
-        mx.clear_cache()
 
     def advance(
         self, tokens: Sequence[int], hidden: Mapping[int, mx.array], successors: Successors | None

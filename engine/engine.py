@@ -1,30 +1,25 @@
 """The engine's front door: load a model once, then ask it for replies."""
 
 import gc
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 
 import mlx.core as mx
 
 from engine import blas
-from engine.context import Context
+from engine.batch import Batch
 from engine.cpu.lanes import on_cpu
-from engine.drafters.protocol import Drafter
 from engine.drafters.stable import Stable
-from engine.drafters.watch import Watch
-from engine.governor.adaptive import AdaptiveGovernor
+from engine.faults import explaining_memory
 from engine.governor.calibration import Calibration, fingerprint
-from engine.governor.governor import Governor, Setting
-from engine.loop import Sequence, play_round
 from engine.memory import Memory
+from engine.prefixes import Prefixes
 from engine.records import CostCurve, ModelInfo, Notice, Round
-from engine.reply import Reply
 from engine.request import Request, Speculation
-from engine.sampling import Sampler, model_defaults
+from engine.sampling import model_defaults
+from engine.sequences import Sequences
 from engine.target.load import KV_BITS, load_model, load_tokenizer
 from engine.target.model import Shape
-from engine.text.prompt import Prompt, Template
+from engine.text.prompt import Template
 from engine.train.job import TrainingJob, TrainingProgress
 from engine.train.scripts import Playwright
 from engine.train.trainer import Trainer
@@ -55,11 +50,11 @@ class Engine:
         self._target = load_model(checkpoint, kv_bits)
         self._tokenizer = load_tokenizer(checkpoint)
         self._template = Template(self._tokenizer, _context_length(checkpoint))
+        self.tool_format = self._template.tool_format  # how the model writes tool calls, if it can
         learnt = hunch_home() / "learnt" / f"{fingerprint(checkpoint)}.npz"
         self._memory = Memory(learnt, self._target.vocabulary)
         self._stable = Stable(self._target, self._tokenizer, self._memory, on_progress)
-        self._watch = Watch()
-        self._context = Context(self._target)
+        self._prefixes = Prefixes(self._target)
         self._calibration = Calibration(
             self._target, lambda *steps: on_progress(Progress("measure", model, *steps))
         )
@@ -69,31 +64,33 @@ class Engine:
             sampling=model_defaults(checkpoint.generation_config),
             can_think=self._template.can_think,
             notices=tuple(self._limits()),
+            prospects=self._stable.prospects(),
         )
+        self._sequences = Sequences(
+            self._target,
+            self._tokenizer,
+            self.info,
+            self._stable,
+            self._memory,
+            self._calibration,
+            self._prefixes,
+        )
+        self._batch = Batch(self._template, self._sequences)
 
     def prepare(self, speculation: Speculation) -> tuple[Notice, ...]:
         """Load and time what `speculation` needs, or refuse it. `generate` does so too."""
-        with self._explaining_memory():
-            self._calibration.costs(self._stable.choose(speculation))
-        notices, self._stable.notices = self._stable.notices, []
-        return tuple(notices)
+        with explaining_memory(self._prefixes.clear):
+            return self._sequences.prepare(speculation)
 
     def generate(
         self, request: Request, cancelled: Callable[[], bool] = lambda: False
     ) -> Iterator[Round | Notice]:
         """The rounds of one reply. `cancelled` is polled every round and prefill chunk."""
-        prompt = self._template.prompt(request)
-        yield from self.prepare(request.speculation)
-        self._memory.begin(prompt.tokens, request.isolated)
-        try:
-            with self._explaining_memory():
-                sequence = self._begin(request, prompt, cancelled)
-                while sequence and not sequence.reply.finish_reason:
-                    yield from play_round([sequence])
-                    yield from self._watch.review(sequence.governor.judges)
-        finally:
-            self._memory.end()
-            self._calibration.save()
+        return self._batch.follow(request, cancelled, self._on_progress)
+
+    def batch(self) -> Batch:
+        """Where several requests run at once. `generate` is a request in this same batch."""
+        return self._batch
 
     def train(
         self, job: TrainingJob, cancelled: Callable[[], bool] = lambda: False
@@ -101,11 +98,11 @@ class Engine:
         """Train a head for this model. `cancelled` pauses it; the same job resumes it."""
         if problem := self._target.head_limit:
             raise HunchError(f"No head can be trained for {self.info.name}, as {problem}.")
-        self._context = Context(self._target)  # the memory is needed, and a head is replaced
+        self._prefixes.clear()  # the memory is needed, and a head is replaced
         self._stable.unload()
         playwright = Playwright(self._template, job.prompts, job.texts)
         writer = Writer(self._target, self._tokenizer, playwright, self.info.context_length)
-        with self._explaining_memory():
+        with explaining_memory(self._prefixes.clear):
             yield from Trainer(self._target, writer, job, cancelled).run()
 
     def costs(self) -> CostCurve:
@@ -119,9 +116,8 @@ class Engine:
         )
 
     def shed(self) -> Notice | None:
-        """Between replies, free the next thing that can be spared. None if nothing is left."""
-        had_cache, self._context = bool(self._context.tokens), Context(self._target)
-        if had_cache:
+        """Between rounds, free the next thing that can be spared. None if nothing is left."""
+        if self._prefixes.clear():
             freed = "this chat's cache, so the next reply starts later"
         elif self._stable.unload():
             self._stable.frugal = True
@@ -134,57 +130,11 @@ class Engine:
 
     def close(self) -> None:
         """Free the weights and caches now, before another model is loaded."""
+        if vars(self):
+            self._memory.save()
         vars(self).clear()
         gc.collect()
         mx.clear_cache()
-
-    def _begin(
-        self, request: Request, prompt: Prompt, cancelled: Callable[[], bool]
-    ) -> Sequence | None:
-        """Read the prompt. None if that was cancelled."""
-        started = time.perf_counter()
-        speculation = request.speculation
-        drafters = self._stable.choose(speculation)
-        context = Context(self._target) if request.isolated else self._context
-        cached = context.open(prompt, drafters)
-        for position in context.prefill(prompt):
-            total = len(prompt.tokens) - 1 - cached
-            self._on_progress(Progress("prefill", self.info.name, position - cached, total))
-            if cancelled():
-                return None
-        room = self.info.context_length - len(prompt.tokens)
-        reply = Reply(
-            request,
-            prompt,
-            self._tokenizer,
-            limit=min(room, request.max_tokens or room),
-            cached_tokens=cached,
-            started=started,
-            cancelled=cancelled,
-        )
-        vocabulary = self._target.vocabulary
-        sampler = Sampler(request.sampling, self.info.sampling, speculation.acceptance, vocabulary)
-        governor = self._governor(drafters, speculation.budget, sampler.process.greedy)
-        return Sequence(context, sampler, governor, reply)
-
-    def _governor(self, drafters: list[Drafter], budget: int | None, greedy: bool) -> Governor:
-        costs, odds = self._calibration.costs(drafters), self._memory.current.odds
-        setting = Setting(costs, odds, drafters, self._target.shape == Shape.TREE, greedy)
-        if drafters and budget is None:
-            return AdaptiveGovernor(setting)
-        return Governor(setting, budget or 0)
-
-    @contextmanager
-    def _explaining_memory(self) -> Iterator[None]:
-        try:
-            yield
-        except (RuntimeError, MemoryError) as error:
-            self._context = Context(self._target)
-            if isinstance(error, RuntimeError) and not _is_out_of_memory(error):
-                raise
-            raise HunchError(
-                "Out of memory; shorten the chat or choose a smaller model."
-            ) from error
 
     def _limits(self) -> Iterator[Notice]:
         if blas.PROBLEM and on_cpu():
@@ -198,7 +148,3 @@ class Engine:
 def _context_length(checkpoint: Checkpoint) -> int:
     config = checkpoint.text_config
     return next((int(config[key]) for key in CONTEXT_KEYS if config.get(key)), UNSTATED_CONTEXT)
-
-
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    return any(word in str(error).lower() for word in ("memory", "malloc", "allocate"))

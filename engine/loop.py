@@ -15,7 +15,7 @@ from engine.tree import Tree
 from engine.verify import accepted_path
 
 
-@dataclass
+@dataclass(eq=False)
 class Sequence:
     """All that changes while one reply is written."""
 
@@ -24,13 +24,14 @@ class Sequence:
     governor: Governor
     reply: Reply
     ahead: Pass | None = None  # a plain step launched before its anchor was known
+    at_work: bool = False  # stays set if its own part of a round fails
 
 
-def play_round(sequences: Iterable[Sequence]) -> list[Round]:
+def play_round(sequences: Iterable[Sequence]) -> list[tuple[Sequence, Round]]:
     """Give each sequence one pass of the target, and wait for them all at once."""
     flights = [(sequence, _start(sequence)) for sequence in sequences]
     mx.eval([flight.readback for _, flight in flights])
-    return [_settle(sequence, flight) for sequence, flight in flights]
+    return [(sequence, _settle(sequence, flight)) for sequence, flight in flights]
 
 
 def _start(sequence: Sequence) -> Pass:

@@ -35,12 +35,14 @@ class Memory:
     """A reply that is being timed must not gain from an earlier run of its prompt.
 
     So such trials start from nothing, learn only from one another, and each prompt always starts
-    from what was known when it was first tried.
+    from what was known when it was first tried. A trial runs alone, so `current` is right for every
+    sequence that is running.
     """
 
     def __init__(self, file: Path, vocabulary: int) -> None:
         self._file = file
         self._lasting = self.current = _read(file, vocabulary)
+        self._unsaved = False
         self._latest_trial = Learnt()
         self._before: dict[int, Learnt] = {}
 
@@ -54,10 +56,15 @@ class Memory:
 
     def end(self) -> None:
         if self.current is self._lasting:
-            with suppress(OSError):  # a full or read-only disk must not cost the user a reply
-                write_atomically(self._file, _pack(self._lasting))
+            self._unsaved = True
         elif len(self.current.followers) >= len(self._latest_trial.followers):
             self._latest_trial = self.current
+
+    def save(self) -> None:
+        if self._unsaved:
+            self._unsaved = False
+            with suppress(OSError):  # a full or read-only disk must not cost the user a reply
+                write_atomically(self._file, _pack(self._lasting))
 
 
 def _pack(learnt: Learnt) -> bytes:

@@ -96,6 +96,12 @@ class AttentionCache:
         keys, values = self._read(self._window_start(self._length), self._length)
         return keys, values
 
+    def compact(self) -> None:
+        """Move to buffers of its own, no longer than it needs."""
+        self.state = self._read(self._first, self._length)
+        if self.state:
+            self._reserve(self.state, 1)
+
     def pad(self, count: int) -> None:
         """Add blank positions, to time a pass at a long context without a prefill."""
         self._reserve(self.state, count)

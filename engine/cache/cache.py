@@ -52,10 +52,9 @@ class Cache:
     def rewind(self, position: int) -> None:
         """Go back to `position`, or as near before it as possible: see `length` afterwards."""
         self.commit(())
-        position = min(position, self.length)
+        position = self.nearest(position)
         snapshots: list[Any] = [None] * len(self.layers)
-        if not all(layer.reaches(position) for layer in self.layers):
-            position = max((saved for saved in self._checkpoints if saved <= position), default=0)
+        if not self._reaches(position):
             snapshots = self._checkpoints.get(position, snapshots)
         if position == 0:
             self._clear()
@@ -64,6 +63,24 @@ class Cache:
             layer.rewind(position, snapshot)
         self.length = position
         self._checkpoints = {at: kept for at, kept in self._checkpoints.items() if at <= position}
+
+    def nearest(self, position: int) -> int:
+        """Where `rewind` would come to rest."""
+        position = min(position, self.length)
+        if self._reaches(position):
+            return position
+        return max((saved for saved in self._checkpoints if saved <= position), default=0)
+
+    def compact(self) -> None:
+        """Let go of the room that positions past the length took."""
+        for layer in self.layers:
+            if isinstance(layer, AttentionCache):
+                layer.compact()
+
+    @property
+    def nbytes(self) -> int:
+        saved = _arrays(list(self._checkpoints.values()))
+        return sum(array.nbytes for array in (*self.arrays, *saved))
 
     @property
     def needs_checkpoints(self) -> bool:
@@ -74,6 +91,9 @@ class Cache:
     @property
     def arrays(self) -> list[mx.array]:
         return _arrays([layer.state for layer in self.layers])
+
+    def _reaches(self, position: int) -> bool:
+        return all(layer.reaches(position) for layer in self.layers)
 
     def _clear(self) -> None:
         self._for_model = self._make()

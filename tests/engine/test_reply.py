@@ -109,9 +109,9 @@ def test_reasoning_is_kept_apart(tiny_model, monkeypatch, opened):
 
 def test_an_assistants_last_message_is_continued(engine):
     whole = reply(engine, "hi", "so far", max_tokens=5)
-    assert engine._tokenizer.decode(engine._context.tokens[: whole.prompt_tokens]).endswith(
-        "assistant\nso far"
-    )
+    (context,) = engine._prefixes.contexts
+    read = engine._tokenizer.decode(context.tokens[: whole.prompt_tokens])
+    assert read.endswith("assistant\nso far")
 
 
 def test_a_typed_control_token_stays_text(engine):

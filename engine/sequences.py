@@ -1,0 +1,82 @@
+"""How a request becomes a sequence, and what is kept of it afterwards."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mlx_lm.tokenizer_utils import TokenizerWrapper
+
+from engine.context import Context
+from engine.drafters.protocol import Drafter
+from engine.drafters.stable import Stable
+from engine.governor.adaptive import AdaptiveGovernor
+from engine.governor.calibration import Calibration
+from engine.governor.governor import Governor, Setting
+from engine.loop import Sequence
+from engine.memory import Memory
+from engine.prefixes import Prefixes
+from engine.records import ModelInfo, Notice
+from engine.reply import Reply
+from engine.request import Request, Speculation
+from engine.sampling import Sampler
+from engine.target.model import Model, Shape
+from engine.text.prompt import Prompt
+
+
+@dataclass(frozen=True)
+class Sequences:
+    """Holds all that the requests to one model share."""
+
+    target: Model
+    tokenizer: TokenizerWrapper
+    info: ModelInfo
+    stable: Stable
+    memory: Memory
+    calibration: Calibration
+    prefixes: Prefixes
+
+    def prepare(self, speculation: Speculation) -> tuple[Notice, ...]:
+        self.calibration.costs(self.stable.choose(speculation))
+        notices, self.stable.notices = self.stable.notices, []
+        return tuple(notices)
+
+    def open(self, request: Request, prompt: Prompt, cancelled: Callable[[], bool]) -> Sequence:
+        """A sequence whose context has yet to read the rest of the prompt."""
+        self.memory.begin(prompt.tokens, request.isolated)
+        started = time.perf_counter()
+        speculation = request.speculation
+        drafters = self.stable.choose(speculation)
+        context = Context(self.target) if request.isolated else self.prefixes.take(prompt)
+        room = self.info.context_length - len(prompt.tokens)
+        reply = Reply(
+            request,
+            prompt,
+            self.tokenizer,
+            limit=min(room, request.max_tokens or room),
+            cached_tokens=context.open(prompt, drafters),
+            started=started,
+            cancelled=cancelled,
+        )
+        vocabulary = self.target.vocabulary
+        sampler = Sampler(request.sampling, self.info.sampling, speculation.acceptance, vocabulary)
+        governor = self._governor(drafters, speculation.budget, sampler.process.greedy)
+        return Sequence(context, sampler, governor, reply)
+
+    def close(self, sequence: Sequence, reusable: bool) -> None:
+        self.memory.end()
+        context = sequence.context
+        # A context would keep the weights of a drafter that has been unloaded since.
+        loaded = all(d in self.stable.loaded.values() for d in context.drafters if d.neural)
+        if reusable and loaded:
+            self.prefixes.keep(context)
+
+    def save(self) -> None:
+        self.memory.save()
+        self.calibration.save()
+
+    def _governor(self, drafters: list[Drafter], budget: int | None, greedy: bool) -> Governor:
+        costs, odds = self.calibration.costs(drafters), self.memory.current.odds
+        setting = Setting(costs, odds, drafters, self.target.shape == Shape.TREE, greedy)
+        if drafters and budget is None:
+            return AdaptiveGovernor(setting)
+        return Governor(setting, budget or 0)
