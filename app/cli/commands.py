@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn, Protocol
 
-from app.cli import bench, chat, compare, generate, models, train, window
+from app.cli import bench, chat, compare, generate, models, serve, train, window
 from app.cli.terminal import BROKEN_PIPE, INTERRUPTED, MISTAKE, report_error
 from models.errors import HunchError
 
@@ -28,6 +28,7 @@ COMMANDS: dict[str, Command] = {
     "models": models,
     "bench": bench,
     "train": train,
+    "serve": serve,
 }
 
 

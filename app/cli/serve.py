@@ -1,0 +1,116 @@
+"""`hunch serve`: an OpenAI-compatible endpoint for other apps."""
+
+import signal
+import socket
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from app.cli.options import Options, add_shared_options, read_options
+from app.cli.progress import ProgressLine
+from app.cli.runner import open_engine
+from app.cli.terminal import INTERRUPTED, Terminal
+from app.server.endpoint import DEFAULT_PORT, LOOPBACK, Endpoint
+from app.server.records import Advanced, Arrived, Defaults, Ended, Offering, Tally, Traffic
+from engine.records import Notice
+from engine.request import Speculation
+from models.defaults import default_model
+from models.errors import HunchError
+
+if TYPE_CHECKING:
+    from app.server.dispatcher import Dispatcher
+
+SUMMARY = "Serve the model to other apps, through OpenAI's API."
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.usage = "%(prog)s [options]"
+    add = parser.add_argument_group("server").add_argument
+    ports = f"0 takes any free one; default: {DEFAULT_PORT}"
+    add("--port", type=int, default=DEFAULT_PORT, metavar="N", help=ports)
+    add("--host", default=LOOPBACK, metavar="ADDRESS", help="any but loopback needs --api-key")
+    add("--api-key", metavar="KEY", help="clients must send it as a bearer token")
+    add_shared_options(parser)
+
+
+def run(arguments: Namespace) -> int:
+    options = read_options(arguments)
+    if options.attachments or options.json:
+        raise HunchError("A server takes neither --attach nor --json; leave them out.")
+    endpoint = Endpoint(arguments.host, arguments.port, arguments.api_key)
+    with endpoint.bind() as listener:  # now, so that a port in use need not wait for the model
+        return _serve(options, endpoint, listener)
+
+
+def _serve(options: Options, endpoint: Endpoint, listener: socket.socket) -> int:
+    journal = Journal()
+    model = default_model() if options.model is None else options.model
+    speculation = options.speculation or Speculation()
+    engine = open_engine(model, options.kv_bits, journal.progress)
+    try:
+        notices = engine.prepare(speculation)
+    finally:
+        journal.progress.clear()
+    for notice in (*notices, *engine.info.notices):
+        journal.note(notice)
+
+    from app.server.api import Api  # these are late, so that other commands start quickly
+    from app.server.dispatcher import Dispatcher
+    from app.server.server import Server
+
+    dispatcher = Dispatcher(engine.batch(), journal.note)
+    signals = _catch_signals(dispatcher)
+    defaults = Defaults(
+        speculation, options.sampling, options.system, options.max_tokens, options.stop
+    )
+    offering = Offering(engine.info, engine.tool_format, defaults)
+    server = Server(Api(offering, dispatcher.submit, journal.add), endpoint, listener)
+    try:
+        Terminal().write_line(f"Serving {model} at {server.url}")
+        while not signals:
+            dispatcher.work()
+    finally:
+        server.stop()
+    engine.close()
+    return INTERRUPTED if signal.SIGINT in signals else 0
+
+
+def _catch_signals(dispatcher: "Dispatcher") -> list[int]:
+    """A first Ctrl-C or SIGTERM joins the list, to end the work between rounds. A second kills."""
+    caught: list[int] = []
+
+    def catch(number: int, _: object) -> None:
+        caught.append(number)
+        signal.signal(number, signal.SIG_DFL)
+        dispatcher.wake()
+
+    signal.signal(signal.SIGINT, catch)
+    signal.signal(signal.SIGTERM, catch)
+    return caught
+
+
+class Journal:
+    """A line on standard error for each request that ends: its figures, never its text."""
+
+    def __init__(self) -> None:
+        self._terminal = Terminal(stderr=True)
+        self.progress = ProgressLine(self._terminal)
+        self._tallies: dict[int, Tally] = {}
+
+    def note(self, notice: Notice) -> None:
+        self._write(f"Note: {notice.text}", "yellow")
+
+    def add(self, event: Traffic) -> None:
+        match event:
+            case Arrived():
+                self._tallies[event.number] = Tally()
+            case Advanced():
+                self._tallies[event.number].add(event.round)
+            case Ended():
+                tally = self._tallies.pop(event.number, Tally())
+                line = f"#{event.number} {event.outcome}: {event.message or tally.describe()}"
+                self._write(" ".join(line.split()), "red" if event.message else "dim")
+
+    def _write(self, line: str, style: str) -> None:
+        with suppress(OSError):  # a closed log is no reason to fail a request
+            self._terminal.write_line(line, style)

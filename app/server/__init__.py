@@ -1,0 +1,1 @@
+"""An OpenAI-compatible server. HTTP has a thread of its own; the engine keeps the main one."""

@@ -1,0 +1,173 @@
+"""The routes. Nothing here touches MLX: a request goes to `submit`, and rounds come back."""
+
+import itertools
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.middleware import Middleware
+from starlette.requests import ClientDisconnect
+from starlette.requests import Request as HttpRequest
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from app.log import log
+from app.server.answer import Answer
+from app.server.bodies import ChatBody, TextBody
+from app.server.endpoint import Endpoint
+from app.server.errors import ApiError
+from app.server.exchange import Exchange
+from app.server.guard import Guard
+from app.server.records import Advanced, Arrived, Ended, Limits, Offering, Traffic
+from app.server.translate import chat_request, text_request
+from app.server.wire import ChatForm, Json, TextForm
+from engine.records import Round
+from engine.request import Request
+from engine.text.tools import CallSplitter
+from models.errors import HunchError
+
+# A request, whether it is still wanted, and who hears its rounds or its error.
+Submit = Callable[[Request, Callable[[], bool], Callable[[Round | HunchError], None]], None]
+Report = Callable[[Traffic], None]
+
+EXCERPT = 200
+UNEXPECTED = "The server met an unexpected error; try again."
+ROUTES = "POST /v1/chat/completions, POST /v1/completions, GET /v1/models and GET /health"
+
+
+class Api:
+    def __init__(
+        self, offering: Offering, submit: Submit, report: Report, limits: Limits | None = None
+    ) -> None:
+        self.offering = offering
+        self.unavailable: str | None = None  # why new requests are turned away
+        self._submit, self._report, self.limits = submit, report, limits or Limits()
+        self._numbers = itertools.count(1)
+        self._requests = 0
+        self._answers: set[Answer] = set()
+        self._created = int(time.time())
+
+    def app(self, endpoint: Endpoint) -> ASGIApp:
+        routes = [
+            Route("/v1/chat/completions", _Completions(self, ChatBody), methods=["POST"]),
+            Route("/v1/completions", _Completions(self, TextBody), methods=["POST"]),
+            Route("/v1/models", self._models),
+            Route("/v1/models/{name:path}", self._model),
+            Route("/health", self._health),
+        ]
+        return Starlette(
+            routes=routes,
+            middleware=[Middleware(Guard, endpoint, self._note_refusal)],
+            exception_handlers={HTTPException: self._no_route, Exception: _unexpected},
+        )
+
+    def close(self, reason: str) -> None:
+        """End every request with an error. Any thread may call it."""
+        self.unavailable = reason
+        for answer in self._answers.copy():
+            answer.hear(ApiError(503, reason, "unavailable"))
+
+    async def complete(self, exchange: Exchange, kind: type[ChatBody | TextBody]) -> None:
+        number = next(self._numbers)
+        ended = Ended(number, "error", UNEXPECTED)
+        try:
+            with self._place():
+                body = kind.read(await exchange.read())
+                ended = Ended(number, await self._answer(number, exchange, body))
+        except ClientDisconnect:
+            ended = Ended(number, "left")
+        except HunchError as error:
+            refusal = ApiError.of(error)
+            ended = Ended(number, "error", str(refusal))
+            with suppress(ClientDisconnect):
+                await exchange.refuse(refusal)
+        finally:
+            self._report(ended)
+
+    @contextmanager
+    def _place(self) -> Iterator[None]:
+        """Taken before the body is read, so that it bounds the memory of bodies too."""
+        if self._requests >= self.limits.requests:
+            message = f"{self._requests} requests are waiting already; try again shortly."
+            raise ApiError(429, message, "queue_full")
+        self._requests += 1
+        try:
+            yield
+        finally:
+            self._requests -= 1
+
+    async def _answer(self, number: int, exchange: Exchange, body: ChatBody | TextBody) -> str:
+        def on_round(round_: Round) -> None:
+            self._report(Advanced(number, round_))
+
+        name, tool_format = self.offering.info.name, self.offering.tool_format
+        if isinstance(body, ChatBody):
+            request = chat_request(body, self.offering)
+            splitter = CallSplitter(tool_format, request.tools) if tool_format else None
+            one_call = not body.parallel_tool_calls
+            answer = Answer(on_round, splitter if request.tools else None, one_call)
+        else:
+            request = text_request(body, self.offering)
+            answer = Answer(on_round, echo=body.prompt[0] if body.echo else "")
+        self._answers.add(answer)  # before the check, so that `close` cannot miss it
+        try:
+            if self.unavailable:
+                raise ApiError(503, self.unavailable, "unavailable")
+            excerpt = " ".join(request.messages[-1].text[:EXCERPT].split())
+            self._report(Arrived(number, exchange.client, excerpt))
+            self._submit(request, lambda: answer.over, answer.hear)
+            form = ChatForm(name) if isinstance(body, ChatBody) else TextForm(name)
+            await exchange.reply(body, answer, form)
+            return answer.finish_reason or "stop"
+        finally:
+            answer.abandon()
+            self._answers.remove(answer)
+
+    async def _models(self, _: HttpRequest) -> JSONResponse:
+        return JSONResponse({"object": "list", "data": [self._card()]})
+
+    async def _model(self, http: HttpRequest) -> JSONResponse:
+        if http.path_params["name"] == self.offering.info.name:
+            return JSONResponse(self._card())
+        message = f"Only {self.offering.info.name} is being served."
+        return ApiError(404, message, "model_not_found", "model").response()
+
+    async def _health(self, _: HttpRequest) -> JSONResponse:
+        if self.unavailable:
+            return ApiError(503, self.unavailable, "unavailable").response()
+        return JSONResponse({"status": "ok", "requests": self._requests})
+
+    async def _no_route(self, http: HttpRequest, error: Exception) -> JSONResponse:
+        assert isinstance(error, HTTPException)
+        asked = f"{http.method} {http.scope['path'][:EXCERPT]}"
+        refusal = ApiError(error.status_code, f"There is no {asked}; Hunch has {ROUTES}.")
+        self._note_refusal(refusal)
+        response = refusal.response()
+        response.headers.update(error.headers or {})
+        return response
+
+    def _card(self) -> Json:
+        info = self.offering.info
+        card = {"id": info.name, "object": "model", "created": self._created, "owned_by": "hunch"}
+        return card | {"context_length": info.context_length}
+
+    def _note_refusal(self, error: ApiError) -> None:
+        self._report(Ended(next(self._numbers), "error", str(error)))
+
+
+class _Completions:
+    """A bare ASGI endpoint: Starlette's own watch for a client's leaving covers only streams."""
+
+    def __init__(self, api: Api, kind: type[ChatBody | TextBody]) -> None:
+        self._api, self._kind = api, kind
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._api.complete(Exchange(scope, receive, send, self._api.limits), self._kind)
+
+
+async def _unexpected(_: HttpRequest, error: Exception) -> JSONResponse:
+    log.error("Unexpected error in the server", exc_info=error)
+    return ApiError(500, UNEXPECTED).response()

@@ -1,0 +1,39 @@
+"""A refusal, in the shape that OpenAI's clients read."""
+
+from typing import Any
+
+from starlette.responses import JSONResponse
+
+from models.errors import ContextFullError, HunchError
+
+RETRY_SECONDS = {429: 1, 503: 10}
+TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
+
+
+class ApiError(HunchError):
+    def __init__(
+        self, status: int, message: str, code: str | None = None, param: str | None = None
+    ) -> None:
+        # A message may quote the request, whose JSON can spell half of a surrogate pair.
+        super().__init__(message.encode("utf-8", "replace").decode())
+        self.status, self.code, self.param = status, code, param
+
+    @classmethod
+    def of(cls, error: HunchError) -> "ApiError":
+        if isinstance(error, ApiError):
+            return error
+        if isinstance(error, ContextFullError):
+            return cls(400, str(error), "context_length_exceeded")
+        return cls(400, str(error))
+
+    def body(self) -> dict[str, Any]:
+        usual = "server_error" if self.status >= 500 else "invalid_request_error"
+        kind = TYPES.get(self.status, usual)
+        error = {"message": str(self), "type": kind, "param": self.param, "code": self.code}
+        return {"error": error}
+
+    def response(self) -> JSONResponse:
+        headers = {"WWW-Authenticate": "Bearer"} if self.status == 401 else {}
+        if self.status in RETRY_SECONDS:
+            headers["Retry-After"] = str(RETRY_SECONDS[self.status])
+        return JSONResponse(self.body(), self.status, headers)
