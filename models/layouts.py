@@ -8,15 +8,22 @@ from models.errors import HunchError
 
 __all__ = ["holds_mtp", "is_whole_model", "recognise"]
 
-Kind = Literal["mtp", "eagle", "draft"]
+Kind = Literal["mtp", "eagle", "draft", "medusa", "dflash", "dspark"]
 
 _MTP_TENSOR = re.compile(r"(^|\.)(mtp\.|mtp_layers\.|eh_proj\.|pre_fc_norm_embedding\.)")
-_OTHER_METHODS = {"dflash_config": "DFlash", "markov_rank": "DSpark", "medusa_num_heads": "Medusa"}
+MEDUSA_TENSOR = re.compile(r"(medusa_head\.)?(?P<head>\d+)\.(?P<step>\d+)\.(?P<linear>linear\.)?")
+_BLOCK_TYPES = ("dflash", "dflash2", "dspark")  # as the speculators library names them
 
 
 def recognise(checkpoint: Checkpoint, target: Checkpoint | None = None) -> Kind:
     """A whole model stands for its MTP head, unless that head is too narrow for `target`."""
     _refuse_other_methods(checkpoint)
+    if _holds_medusa(checkpoint):
+        return "medusa"
+    if _is_block_head(checkpoint):
+        # DeepSpec publishes DFlash as a DSpark without the heads that would make it one.
+        parts = {part for name in checkpoint.tensors for part in name.split(".")}
+        return "dflash" if parts.isdisjoint(("markov_head", "confidence_head")) else "dspark"
     if not is_whole_model(checkpoint):
         return "mtp" if _is_mtp_sidecar(checkpoint) else "eagle"
     widths = {model.text_config.get("hidden_size") for model in (checkpoint, target or checkpoint)}
@@ -30,6 +37,8 @@ def holds_mtp(checkpoint: Checkpoint) -> bool:
 
 def is_whole_model(checkpoint: Checkpoint) -> bool:
     """Whether it can write text alone."""
+    if _is_block_head(checkpoint):
+        return False
     is_eagle = (
         "speculators_model_type" in checkpoint.config
         or "draft_vocab_size" in checkpoint.config
@@ -37,7 +46,7 @@ def is_whole_model(checkpoint: Checkpoint) -> bool:
     )
     # Some whole models call themselves a sidecar, but only a whole model has a second layer.
     has_body = any(".layers.1." in name for name in checkpoint.tensors)
-    if str(checkpoint.config.get("model_type")).endswith("_mtp"):
+    if str(checkpoint.config.get("model_type")).endswith("_mtp") or _holds_medusa(checkpoint):
         return has_body
     return not _is_mtp_sidecar(checkpoint) and not (is_eagle and not has_body)
 
@@ -46,11 +55,28 @@ def _is_mtp_sidecar(checkpoint: Checkpoint) -> bool:
     return str(checkpoint.config.get("model_type")).endswith(("_mtp", "_assistant"))
 
 
+def _holds_medusa(checkpoint: Checkpoint) -> bool:
+    """Alone, or inside the model that was trained along with them."""
+    config = checkpoint.config
+    if "medusa_num_heads" not in config and config.get("model_type") != "medusa":
+        return False
+    names = checkpoint.tensors
+    return any(map(MEDUSA_TENSOR.match, names)) or not any("embed_tokens" in n for n in names)
+
+
+def _is_block_head(checkpoint: Checkpoint) -> bool:
+    config = checkpoint.config
+    return (
+        config.get("speculators_model_type") in _BLOCK_TYPES
+        or not {"dflash_config", "markov_rank"}.isdisjoint(config)
+        or ("block_size" in config and "hidden_norm.weight" in checkpoint.tensors)
+    )
+
+
 def _refuse_other_methods(checkpoint: Checkpoint) -> None:
     method = checkpoint.config.get("speculators_model_type")
-    named = [name for key, name in _OTHER_METHODS.items() if key in checkpoint.config]
-    if named or method not in (None, "eagle", "eagle3"):
+    if method not in (None, "eagle", "eagle3", *_BLOCK_TYPES):
         raise HunchError(
-            f"{checkpoint.name} is a {named[0] if named else method} drafter in a layout that "
-            "Hunch does not run; choose an MTP or EAGLE head, or a smaller model."
+            f"{checkpoint.name} is a {method} drafter in a layout that Hunch does not run; "
+            "choose an MTP, EAGLE, DFlash, DSpark or Medusa head, or a smaller model."
         )

@@ -20,7 +20,14 @@ from models.progress import OnProgress, Progress
 from models.trained import all_own_heads, own_heads
 
 # Estimates, to rank published drafters beside heads whose first-guess acceptance was measured.
-PRESUMED_ACCEPTANCE = {"eagle": 0.7, "mtp": 0.7, "draft": 0.55}
+PRESUMED_ACCEPTANCE = {
+    "dspark": 0.8,
+    "dflash": 0.75,
+    "eagle": 0.7,
+    "mtp": 0.7,
+    "medusa": 0.55,
+    "draft": 0.55,
+}
 
 
 class Stable:
@@ -91,7 +98,7 @@ class Stable:
             if kind == "auto":
                 self.loaded[kind, source] = self._neural(recognised, source)
                 return self.loaded[kind, source]
-            if kind != recognised and not (is_whole_model(found) and kind != "eagle"):
+            if kind != recognised and not (is_whole_model(found) and kind in ("mtp", "draft")):
                 raise HunchError(
                     f"{source} is for the drafter {recognised}, not {kind}; choose {recognised} "
                     "or auto."

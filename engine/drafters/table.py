@@ -7,23 +7,23 @@ from typing import NamedTuple
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from engine.drafters import lookahead, quantized_self
+from engine.drafters.block import load_dflash, load_dspark
 from engine.drafters.draft import load_draft
 from engine.drafters.head import HeadDrafter
+from engine.drafters.medusa import load_medusa
 from engine.drafters.ngram import NgramDrafter
 from engine.drafters.protocol import Drafter
 from engine.drafters.recycle import RecycleDrafter
 from engine.governor.calibration import fingerprint
 from engine.heads.eagle import load_eagle
-from engine.heads.fit import fit_head
+from engine.heads.fit import ready_head
 from engine.heads.head import Head
 from engine.heads.mtp import load_mtp
 from engine.memory import Memory
 from engine.records import Prospect
 from engine.target.model import Model
 from models.checkpoint import Checkpoint
-from models.errors import HunchError
 from models.progress import OnProgress
-from models.trained import check_mark
 
 
 def _head(
@@ -33,11 +33,7 @@ def _head(
     target: Model,
     _: TokenizerWrapper,
 ) -> Drafter:
-    if target.head_limit:
-        raise HunchError(f"{target.checkpoint.name} takes no head, as {target.head_limit}.")
-    check_mark(checkpoint, target.checkpoint)
-    head = load(checkpoint, target)
-    fit_head(head, target)
+    head = ready_head(load, checkpoint, target)
     return HeadDrafter(head, name, f"{name} {fingerprint(checkpoint)}")
 
 
@@ -63,5 +59,8 @@ ON_REQUEST = {
 NEURAL: dict[str, Callable[[Checkpoint, Model, TokenizerWrapper], Drafter]] = {
     "eagle": partial(_head, "eagle", load_eagle),
     "mtp": partial(_head, "mtp", load_mtp),
+    "dspark": load_dspark,
+    "dflash": load_dflash,
+    "medusa": load_medusa,
     "draft": load_draft,
 }

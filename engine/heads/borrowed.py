@@ -27,3 +27,14 @@ class Borrowed:
     def logits(self, outputs: mx.array) -> mx.array:
         logits: mx.array = getattr(self.output, "as_linear", self.output)(outputs)
         return logits
+
+
+def declared_tokens(config: dict[str, Any], target: Model) -> list[int] | None:
+    """The output rows that a head which Hunch trained keeps, where its layout cannot say."""
+    ids: list[int] | None = config.get("hunch", {}).get("token_ids")
+    if ids is None:
+        return None
+    known = {token for token in ids if type(token) is int and 0 <= token < target.vocabulary}
+    if not 0 < len(known) == len(ids):
+        raise ValueError("its token_ids are not distinct tokens of the model")
+    return ids

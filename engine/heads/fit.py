@@ -1,18 +1,38 @@
 """A loaded head, made ready to draft for its target on this device."""
 
+from collections.abc import Callable
+from typing import TypeVar
+
 from mlx import nn
 
 from engine.cpu.fit import fit_to_device
 from engine.cpu.lanes import on_cpu
-from engine.heads.head import Head
 from engine.target.model import Model
 from engine.target.wiring import wire_positions
+from models.checkpoint import Checkpoint
+from models.errors import HunchError
+from models.trained import check_mark
 
 GROUP = 64
 FEWEST_BITS = 4
+SENSITIVE = ("gate", "confidence_head.proj")  # tiny, and their choices are spoilt by rounding
+
+Network = TypeVar("Network", bound=nn.Module)
 
 
-def fit_head(head: Head, target: Model) -> None:
+def ready_head(
+    load: Callable[[Checkpoint, Model], Network], checkpoint: Checkpoint, target: Model
+) -> Network:
+    if target.head_limit:
+        raise HunchError(f"{target.checkpoint.name} takes no head, as {target.head_limit}.")
+    check_mark(checkpoint, target.checkpoint)
+    head = load(checkpoint, target)
+    fit_head(head, target)
+    return head
+
+
+def fit_head(head: nn.Module, target: Model) -> None:
+    """`head` has a `Borrowed`."""
     # float16 weights and bfloat16 states would be multiplied in float32.
     head.set_dtype(target.dtype)
     if not on_cpu():
@@ -23,7 +43,7 @@ def fit_head(head: Head, target: Model) -> None:
     wire_positions(head)
 
 
-def quantize_like(head: Head, target: Model) -> None:
+def quantize_like(head: nn.Module, target: Model) -> None:
     """On a GPU a draft step costs the bytes that it reads, and its rounding cannot reach the text.
 
     A target that is not quantized is slow enough for the head's own cost to matter little.
@@ -34,7 +54,5 @@ def quantize_like(head: Head, target: Model) -> None:
 
 
 def _is_worth_packing(path: str, module: nn.Module) -> bool:
-    is_router = path.endswith("gate")  # tiny, and its choices are sensitive to rounding
-    return (
-        hasattr(module, "to_quantized") and module.weight.shape[-1] % GROUP == 0 and not is_router
-    )
+    can_pack = hasattr(module, "to_quantized") and module.weight.shape[-1] % GROUP == 0
+    return can_pack and not path.endswith(SENSITIVE)

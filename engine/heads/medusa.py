@@ -1,16 +1,23 @@
 """Medusa (Cai et al. 2024): from the target's final state at t, head k guesses token t + 2 + k."""
 
+import re
 from typing import Any
 
 import mlx.core as mx
 from mlx import nn
 
-from engine.heads.borrowed import Borrowed
+from engine.heads.borrowed import Borrowed, declared_tokens
 from engine.heads.eagle.backbone import count
+from engine.heads.mtp.checks import reading_config
+from engine.heads.weights import damaged, fill, read_tensors, require_match
 from engine.target.model import Model
 from engine.target.wiring import FINAL
+from models.checkpoint import Checkpoint
+from models.layouts import MEDUSA_TENSOR
 
-__all__ = ["Medusa", "build_medusa"]
+__all__ = ["Medusa", "build_medusa", "load_medusa_heads"]
+
+PREFIX = "medusa_head."  # which a file that holds only the heads leaves out
 
 
 class Residual(nn.Module):
@@ -68,4 +75,32 @@ class Medusa(nn.Module):
 def build_medusa(config: dict[str, Any], target: Model) -> Medusa:
     """Untrained heads that borrow the target's output rows, or those of `hunch.token_ids`."""
     heads, steps = count(config, "medusa_num_heads"), count(config, "medusa_num_layers", 1)
-    return Medusa(heads, steps, False, target, config.get("hunch", {}).get("token_ids"))
+    return Medusa(heads, steps, False, target, declared_tokens(config, target))
+
+
+def load_medusa_heads(checkpoint: Checkpoint, target: Model) -> Medusa:
+    """Heads and steps are counted from the tensors, as published configs understate them."""
+    found = [match for name in checkpoint.tensors if (match := MEDUSA_TENSOR.match(name))]
+    if not found:
+        raise damaged(checkpoint, "lacks the tensor 0.0.linear.weight")
+    heads = len({match["head"] for match in found})
+    steps = len({match["step"] for match in found if match["linear"]})
+    projects = not all(match["linear"] for match in found)
+    _require_sizes(checkpoint, target, found)
+    with reading_config(checkpoint):
+        token_ids = None if projects else declared_tokens(checkpoint.config, target)
+    medusa = Medusa(heads, steps, projects, target, token_ids)
+    tensors = read_tensors(checkpoint, (match.string for match in found))
+    weights = {PREFIX + name.removeprefix(PREFIX): tensor for name, tensor in tensors.items()}
+    fill(medusa, weights, checkpoint)
+    return medusa
+
+
+def _require_sizes(checkpoint: Checkpoint, target: Model, found: list[re.Match[str]]) -> None:
+    """By the rows of its tensors, which quantizing leaves alone. The config names neither size."""
+    for match in sorted(found, key=lambda match: not match["linear"]):
+        rows, *_ = checkpoint.tensors[match.string].shape or (0,)
+        if match["linear"]:
+            require_match(checkpoint, target, "hidden size", rows, target.width)
+        else:
+            require_match(checkpoint, target, "vocabulary", rows, target.vocabulary)

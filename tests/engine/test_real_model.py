@@ -7,6 +7,7 @@ from engine.request import DRAFTERS
 from tests.engine.helpers import mlx_lm_greedy, reply
 
 PROMPT = "Repeat exactly, twice: the café in 北京 opens at nine, and closes at five."
+HEADS = ("mtp", "eagle", "medusa", "dflash", "dspark")  # none has been published for it
 
 
 @pytest.fixture(scope="module")
@@ -19,7 +20,7 @@ def expected(engine):
     return mlx_lm_greedy(engine, PROMPT, max_tokens=32)
 
 
-@pytest.mark.parametrize("drafter", [name for name in DRAFTERS if name not in ("mtp", "eagle")])
+@pytest.mark.parametrize("drafter", [name for name in DRAFTERS if name not in HEADS])
 def test_greedy_tokens_are_mlx_lms(engine, expected, smol, drafter):
     options = {"drafter_model": smol, "budget": 3} if drafter == "draft" else {"budget": 7}
     got = reply(engine, PROMPT, drafter=drafter, max_tokens=32, **options)

@@ -9,26 +9,14 @@ import mlx.core as mx
 from mlx import nn
 
 from engine.cache.cache import Cache
+from engine.heads.block.convolution import ConvolvedLayer
+from engine.heads.block.design import BlockDesign
+from engine.heads.block.links import Confidence, Markov, Selector
 from engine.heads.eagle.backbone import Layer
-from engine.heads.eagle.base import Design, EagleHead
+from engine.heads.eagle.base import EagleHead
 from engine.target.model import Model
 
 KeysAndValues = tuple[mx.array, mx.array]
-
-
-@dataclass(frozen=True, slots=True)
-class BlockDesign(Design):
-    size: int  # slots in a block: the anchor's, then the masks'
-    mask_token: int
-    anchor_guesses: bool  # each slot guesses the next position, rather than its own
-    causal_windows: bool  # in a sliding layer, a slot does not see the slots after it
-
-    @property
-    def guesses(self) -> int:
-        return self.size if self.anchor_guesses else self.size - 1
-
-    def is_causal(self, window: int | None) -> bool:
-        return window is not None and self.causal_windows
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,14 +43,51 @@ class BlockHead(EagleHead):
 
     def __init__(self, design: BlockDesign, target: Model) -> None:
         super().__init__(design, target)
-        backbone = design.backbone
-        self.fc = nn.Linear(len(design.taps) * design.target_width, backbone.width, bias=False)
+        backbone, spark, second = design.backbone, design.spark, design.second
+        width, vocabulary = backbone.width, backbone.vocabulary
+        self.fc = nn.Linear(len(design.taps) * design.target_width, width, bias=False)
         self.hidden_norm = backbone.norm()
-        self.layers = [Layer(backbone, index) for index in range(len(backbone.windows))]
+        self.layers = [
+            ConvolvedLayer(backbone, index, design.size, second.kernel)
+            if second
+            else Layer(backbone, index)
+            for index in range(len(backbone.windows))
+        ]
         self.norm = backbone.norm()
+        if spark.rank:
+            gate = width if spark.gated else None
+            self.markov_head = Markov(vocabulary, design.draft_vocabulary, spark.rank, gate)
+        if spark.confidence:
+            self.confidence_head = Confidence(width + spark.rank * spark.confidence_sees_token)
+        if second:
+            self.candidate_selector = Selector(vocabulary, width, second.rank, second.candidates)
 
     def project(self, tapped: mx.array) -> mx.array:
-        return self.hidden_norm(self.fc(tapped))
+        states: mx.array = self.hidden_norm(self.fc(tapped))
+        return states
+
+    def embed(self, tokens: mx.array) -> mx.array:
+        return super().embed(tokens) * self.design.embedding_scale
+
+    def logits(self, outputs: mx.array) -> mx.array:
+        logits, cap = super().logits(outputs), self.design.softcap
+        return cap * mx.tanh(logits / cap) if cap else logits
+
+    def follow(self, logits: mx.array, output: mx.array, previous: mx.array) -> mx.array:
+        """One slot's logits after each of the [n] tokens that might precede it."""
+        logits_after = self.get("markov_head") or self.get("candidate_selector")
+        if logits_after is None:
+            return mx.broadcast_to(logits, (previous.size, logits.size))
+        linked: mx.array = logits_after(logits, output, previous)
+        return linked
+
+    def confidence(self, output: mx.array, previous: mx.array) -> mx.array | None:
+        """The chance that the slot's guess is kept after each of them, if the head can tell."""
+        if not self.design.spark.confidence:
+            return None
+        if self.design.spark.confidence_sees_token:
+            return self.confidence_head(output, self.markov_head.markov_w1(previous))
+        return self.confidence_head(output, mx.zeros((previous.size, 0), output.dtype))
 
     def remember(self, tapped: mx.array, cache: Cache) -> None:
         """Commit the keys and values of the target's next [rows, taps * width] states."""
@@ -119,7 +144,8 @@ class BlockHead(EagleHead):
         states = self.embed(mx.concatenate([anchors[:, None], masks], axis=1).reshape(1, -1))
         for layer, view in zip(self.layers, views, strict=True):
             states = layer(states, states, view)
-        return self.norm(states.reshape(anchors.size, design.size, -1)[:, -design.guesses :])
+        outputs: mx.array = self.norm(states).reshape(anchors.size, design.size, -1)
+        return outputs[:, -design.guesses :]
 
 
 def _keys_and_values(attention: Any, states: mx.array, offset: int | mx.array) -> KeysAndValues:

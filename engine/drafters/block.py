@@ -1,0 +1,91 @@
+"""`dflash` and `dspark`: one pass of a head guesses a whole block, as a chain or a tree."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import mlx.core as mx
+from mlx_lm.tokenizer_utils import TokenizerWrapper
+
+from engine.drafters.beam import Guessing
+from engine.drafters.head import BACKLOG
+from engine.drafters.protocol import Budget, Drafter, Needs, Seen
+from engine.drafters.slots import Linked, draft_linked, draft_slots
+from engine.governor.calibration import fingerprint
+from engine.heads.block import BlockHead, load_block_head
+from engine.heads.fit import ready_head
+from engine.sampling import Sampler
+from engine.target.model import Model
+from engine.tree import Tree
+from models.checkpoint import Checkpoint
+
+__all__ = ["load_dflash", "load_dspark"]
+
+
+@dataclass(frozen=True, eq=False)
+class BlockDrafter:
+    head: BlockHead
+    name: str
+    key: str
+    neural = True
+
+    @cached_property
+    def needs(self) -> Needs:
+        return Needs(taps=self.head.taps)
+
+    def start(self) -> "BlockGuesser":
+        return BlockGuesser(self.head, self.name)
+
+
+class BlockGuesser:
+    """Row r of the head's cache comes from the target's states at r, and from nothing else."""
+
+    def __init__(self, head: BlockHead, name: str) -> None:
+        self._head, self._name = head, name
+        self._cache = head.new_cache()
+        self._text: list[int] = []
+        self._backlog: list[mx.array] = []  # the taps of the rows after the cache's
+
+    def observe(self, seen: Seen) -> None:
+        if seen.start < len(self._text) - 1:
+            self._forget(seen.start)
+        self._text[seen.start :] = seen.tokens
+        if not seen.hidden:
+            return
+        self._backlog.append(mx.concatenate([seen.hidden[t] for t in self._head.taps], axis=-1))
+        if seen.prefill or len(self._text) - self._cache.length > BACKLOG:
+            self._catch_up()
+            mx.eval(self._cache.arrays)
+
+    def propose(self, budget: Budget, sampler: Sampler) -> Tree:
+        self._catch_up()
+        head, guessing = self._head, Guessing(sampler, self._text, self._head.token_ids)
+        # The block keeps its trained size, as its slots see each other. Only the logits are cut.
+        outputs = head.draft(self._text[-1], self._cache)[: min(budget.depth, budget.nodes)]
+        logits = head.logits(outputs)
+        if not head.design.is_linked:
+            return draft_slots(logits, budget, guessing, self._name)
+
+        def link(slot: int, previous: mx.array) -> Linked:
+            output = outputs[slot]
+            confidence = head.confidence(output, previous)
+            return Linked(head.follow(logits[slot], output, previous), confidence)
+
+        return draft_linked(link, len(outputs), budget, guessing, self._name)
+
+    def _catch_up(self) -> None:
+        if self._backlog:
+            self._head.remember(mx.concatenate(self._backlog), self._cache)
+            self._backlog = []
+
+    def _forget(self, position: int) -> None:
+        self._cache.rewind(position)
+        kept = position - self._cache.length
+        self._backlog = [mx.concatenate(self._backlog)[:kept]] if kept else []
+
+
+def _load(name: str, checkpoint: Checkpoint, target: Model, _: TokenizerWrapper) -> Drafter:
+    head = ready_head(load_block_head, checkpoint, target)
+    return BlockDrafter(head, name, f"{name} {fingerprint(checkpoint)}")
+
+
+load_dflash, load_dspark = partial(_load, "dflash"), partial(_load, "dspark")

@@ -1,0 +1,129 @@
+"""From the logits of several positions ahead, all known at once, to a chain or a tree."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import mlx.core as mx
+
+from engine.cpu.functions import logsumexp
+from engine.drafters.beam import Guessing
+from engine.drafters.chain import draft_chain
+from engine.drafters.growth import grow
+from engine.drafters.protocol import Budget
+from engine.ranking import top
+from engine.records import ANCHOR
+from engine.sampling import PENALTY_WINDOW, History, Purpose
+from engine.tree import Node, Tree, chain_parents
+
+CANDIDATES = 8  # tokens that a slot offers to a tree
+
+
+class Linked(NamedTuple):
+    """One slot, after each of n tokens that might precede it."""
+
+    logits: mx.array  # [n, columns]
+    confidence: mx.array | None  # [n]: the chance that its best guess is kept
+
+
+Link = Callable[[int, mx.array], Linked]  # from a slot's number and those tokens
+
+
+class Level(NamedTuple):
+    tokens: mx.array  # a slot's candidates
+    chances: mx.array  # [the level above's candidates, or 1 if they do not matter; candidates]
+
+
+def draft_slots(logits: mx.array, budget: Budget, guessing: Guessing, source: str) -> Tree:
+    """`logits` is [slots, columns], and no slot depends on what is chosen before it."""
+    if not _wants_forks(budget):
+        return _chain(logits, guessing, source)
+    scores = mx.stack([guessing.scores(row, level) for level, row in enumerate(logits)])
+    columns, best = top(scores, CANDIDATES)
+    levels = map(Level, guessing.tokens(columns), mx.exp(best)[:, None])
+    return _best_first(list(levels), budget, source)
+
+
+def draft_linked(link: Link, slots: int, budget: Budget, guessing: Guessing, source: str) -> Tree:
+    if not _wants_forks(budget):
+        return _linked_chain(link, slots, guessing, source)
+    return _best_first(list(_lattice(link, slots, guessing)), budget, source)
+
+
+def _wants_forks(budget: Budget) -> bool:
+    return budget.forks and budget.nodes > 1
+
+
+def _chain(logits: mx.array, guessing: Guessing, source: str) -> Tree:
+    """Every slot in one lazy step, so penalties count the text but not the guesses."""
+    sampler, text, slots = guessing.sampler, guessing.text, len(logits)
+    history = History(text[-PENALTY_WINDOW - 1 : -1], mx.array(text[-1:]), [(0,)])
+    logprobs = sampler.process(_widen(logits, guessing), history)
+    scores = sampler.perturb(logprobs, guessing.anchor, range(slots), Purpose.DRAFT)
+    tokens, best = top(scores, 1)
+    return Tree(
+        tokens[:, 0],
+        mx.exp(best - logsumexp(scores))[:, 0],
+        chain_parents(slots),
+        (source,) * slots,
+        drawn_from=mx.exp(logprobs) if sampler.draws_drafts else None,
+    )
+
+
+def _linked_chain(link: Link, slots: int, guessing: Guessing, source: str) -> Tree:
+    steps: list[Linked] = []
+
+    def step(token: mx.array) -> mx.array:
+        steps.append(link(len(steps), token))
+        return _widen(steps[-1].logits, guessing)
+
+    first = step(mx.array(guessing.text[-1:]))
+    chain = draft_chain(first, step, slots, guessing.text, guessing.sampler, source)
+    stated = [step.confidence for step in steps if step.confidence is not None]
+    return replace(chain, chances=mx.concatenate(stated)) if stated else chain
+
+
+def _lattice(link: Link, slots: int, guessing: Guessing) -> Iterator[Level]:
+    """A slot depends on the one token before it, so paths that meet share all that follows."""
+    tokens, reach = mx.array(guessing.text[-1:]), mx.zeros((1,))
+    for slot in range(slots):
+        logits, confidence = link(slot, tokens)
+        scores = guessing.scores(logits, slot)
+        best_paths = (reach[:, None] + scores).max(axis=0, keepdims=True)
+        columns, reach = (part[0] for part in top(best_paths, CANDIDATES))
+        tokens, chances = guessing.tokens(columns), mx.exp(scores[:, columns])
+        if confidence is not None:
+            best = mx.exp(scores.max(axis=-1, keepdims=True))
+            chances = _trusting(chances, best, confidence[:, None])
+        yield Level(tokens, chances)
+
+
+def _trusting(chances: mx.array, best: mx.array, confidence: mx.array) -> mx.array:
+    """The best guess gets the stated chance. Its rivals neither pass it nor exceed what is left."""
+    left = (1 - confidence) / mx.maximum(1 - best, 1e-6)
+    return mx.where(chances < best, chances * mx.minimum(confidence / best, left), confidence)
+
+
+def _best_first(levels: list[Level], budget: Budget, source: str) -> Tree:
+    mx.eval(levels)
+    tokens: Any = [level.tokens.tolist() for level in levels]
+    chances: Any = [level.chances.tolist() for level in levels]
+
+    def children(place: tuple[int, int]) -> Iterator[tuple[int, float, tuple[int, int]]]:
+        slot, parent = place
+        row = chances[slot][parent % len(chances[slot])]
+        for index, (token, chance) in enumerate(zip(tokens[slot], row, strict=True)):
+            yield token, min(chance, 1.0), (slot + 1, index)
+
+    # A head with no hope still shows its best guess, or the governor would never learn to park it.
+    token, chance, _ = next(children((0, 0)))
+    least = [Node(token, ANCHOR, chance, source)]
+    return grow((0, 0), children, budget._replace(depth=len(levels)), source) or Tree.of(least)
+
+
+def _widen(logits: mx.array, guessing: Guessing) -> mx.array:
+    if guessing.token_ids is None:
+        return logits
+    never = mx.full((len(logits), guessing.sampler.vocabulary), -mx.inf, logits.dtype)
+    columns = mx.broadcast_to(guessing.token_ids, logits.shape)
+    return mx.put_along_axis(never, columns, logits, axis=-1)

@@ -1,0 +1,48 @@
+"""What a block head is, whichever layout it was published in."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from engine.heads.block.convolution import Kernel
+from engine.heads.eagle.base import Design
+
+
+class Spark(NamedTuple):
+    """What DSpark adds to DFlash."""
+
+    rank: int = 0  # of the Markov head, if there is one
+    gated: bool = False
+    confidence: bool = False
+    confidence_sees_token: bool = False
+
+
+class Second(NamedTuple):
+    """What DFlash 2 adds."""
+
+    kernel: Kernel
+    rank: int
+    candidates: int
+
+
+@dataclass(frozen=True, slots=True)
+class BlockDesign(Design):
+    size: int  # slots in a block: the anchor's, then the masks'
+    mask_token: int
+    anchor_guesses: bool  # each slot guesses the next position, rather than its own
+    causal_windows: bool  # in a sliding layer, a slot does not see the slots after it
+    embedding_scale: float
+    softcap: float | None
+    spark: Spark
+    second: Second | None
+
+    @property
+    def guesses(self) -> int:
+        return self.size if self.anchor_guesses else self.size - 1
+
+    @property
+    def is_linked(self) -> bool:
+        """Whether anything about a guess depends on the guess before it."""
+        return bool(self.spark.rank or self.spark.confidence or self.second)
+
+    def is_causal(self, window: int | None) -> bool:
+        return window is not None and self.causal_windows
