@@ -1,7 +1,7 @@
 # Every target does the set-up that it needs. Written for macOS's make 3.81.
 BIN := .venv/bin
 
-.PHONY: run test lint setup
+.PHONY: run test lint app show test-install setup
 
 # Options pass through, as in: make run ARGS="chat --drafter ngram"
 run: setup
@@ -15,6 +15,26 @@ lint: setup
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# On a Mac, IDENTITY signs it and NOTARY_PROFILE notarises it: see docs/install.md.
+app:
+	@bash .setup/install app
+	build/venv/bin/python -m app.packaging --identity "$(IDENTITY)" --notary-profile "$(NOTARY_PROFILE)"
+
+# Builds the app and uses it.
+ifeq ($(shell uname -s),Darwin)
+show: app
+	dist/Hunch.app/Contents/MacOS/hunch doctor
+else
+show: app
+	@bash .setup/install screen
+	xvfb-run -a -s "-screen 0 1440x900x24" $(BIN)/pytest -v tests/shipped -k frozen $(ARGS)
+
+# The same use of Hunch installed from a wheel, and from this repository's last commit.
+test-install:
+	@bash .setup/install screen
+	xvfb-run -a -s "-screen 0 1440x900x24" $(BIN)/pytest -v tests/shipped -k "not frozen" $(ARGS)
+endif
 
 setup:
 	@bash .setup/install

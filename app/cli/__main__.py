@@ -1,6 +1,10 @@
-"""`python -m app.cli` is `hunch`."""
+"""`python -m app.cli` is `hunch`, and so is the packaged app."""
 
-from app.cli import main
+import multiprocessing
 
 if __name__ == "__main__":
+    multiprocessing.freeze_support()  # the packaged app starts its engine by running itself
+
+    from app.cli import main
+
     raise SystemExit(main())

@@ -1,13 +1,18 @@
 """Opens the window."""
 
+import platform
 import signal
+from functools import partial
+from importlib.metadata import version
 
 from PySide6.QtWidgets import QApplication
 
 from app.library.first_run import needs_first_model
+from app.log import log
 from app.settings import SettingsStore
 from app.widgets.theme import app_icon, follow_system
 from app.window.main_window import MainWindow
+from app.window.mishaps import reporting_mishaps
 from app.worker.caretaker import Caretaker
 from app.worker.session import Session
 from engine.request import Message, Sampling, Speculation
@@ -46,10 +51,12 @@ def run_window(
     store.current.request([Message("user", "Hello")])
 
     app = _application()
-    window = open_window(store, named=model is not None)
     # Python's own handler would wait for Qt to return; the engine follows the window out.
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    status = app.exec()
+    with reporting_mishaps():
+        window = open_window(store, named=model is not None)
+        log.info("Hunch %s opened on %s", version("hunch"), platform.platform())
+        status = app.exec()
     window.session.close()
     return status
 
@@ -59,12 +66,19 @@ def open_window(store: SettingsStore, *, named: bool = False) -> MainWindow:
     session = Session(store)
     window = MainWindow(session)
     Caretaker(session)
+    session.changed.connect(partial(_log_failure, session))
+    session.refused.connect(partial(log.warning, "A drafter was refused: %s"))
     window.show()
     if named or not needs_first_model(session.model):
         session.restart()
     else:
         window.pages.open("models")
     return window
+
+
+def _log_failure(session: Session) -> None:
+    if session.failure:
+        log.warning("No engine is running: %s", session.failure)
 
 
 def _application() -> QApplication:

@@ -12,6 +12,7 @@ from PySide6.QtWidgets import QApplication, QMenu, QMessageBox
 from app.history.export import FORMATS
 from app.history.records import Chat
 from app.window.pages import PAGES
+from app.window.report import DoctorDialog, LogDialog
 
 if TYPE_CHECKING:
     from app.window.main_window import MainWindow
@@ -38,14 +39,19 @@ class Menus(QObject):
         self._conversation, self._store = window.chat.conversation, window.session.store
         self.actions: dict[str, QAction] = {}
         self._rules: list[tuple[Callable[[bool], None], Test]] = []
-        fillers = self._file, self._edit, self._view, self._chat, self._model, self._frame
-        titles = "&File", "&Edit", "&View", "&Chat", "&Model", "&Window"
-        for title, fill in zip(titles, fillers, strict=True):
+        fillers = {
+            "&File": self._file,
+            "&Edit": self._edit,
+            "&View": self._view,
+            "&Chat": self._chat,
+            "&Model": self._model,
+            "&Window": self._frame,
+            "&Help": self._help,
+        }
+        for title, fill in fillers.items():
             menu = window.menuBar().addMenu(title)
             menu.aboutToShow.connect(self._refresh)
             fill(menu)
-        about = self._add(window.menuBar().addMenu("&Help"), "About Hunch", self._about)
-        about.setMenuRole(QAction.MenuRole.AboutRole)
         self._conversation.changed.connect(self._refresh)
         self._store.changed.connect(self._refresh)
         window.chat.history.changed.connect(self._refresh)
@@ -116,6 +122,11 @@ class Menus(QObject):
         window = self._window
         self._add(menu, "Minimize", window.showMinimized, "Ctrl+M")
         self._add(menu, "Zoom", self._zoom)
+
+    def _help(self, menu: QMenu) -> None:
+        self._add(menu, "Check This Computer…", lambda: DoctorDialog(self._window).show())
+        self._add(menu, "Show Log", lambda: LogDialog(self._window).show())
+        self._add(menu, "About Hunch", self._about).setMenuRole(QAction.MenuRole.AboutRole)
 
     def _add(
         self,

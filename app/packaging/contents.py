@@ -1,0 +1,91 @@
+"""What goes into the app besides what PyInstaller finds by following imports, and what does not."""
+
+import re
+from collections.abc import Iterable, Iterator
+from importlib.machinery import PathFinder
+from pathlib import Path, PurePath
+
+from engine import blas
+from models.errors import HunchError
+
+Entry = tuple[str, str, str]  # PyInstaller's: the place in the app, the source, the kind
+Copy = tuple[str, str]  # a source, and the folder in the app that it goes to
+
+# These import their own modules by name, as a checkpoint or MLX's compiled core asks for them.
+LAZY_PACKAGES = ("huggingface_hub", "mlx", "mlx_lm", "transformers")
+# Of those: PyTorch's models, which are most of the analysis's minutes; tools; test code.
+UNUSED_MODULES = re.compile(
+    r"transformers\.models\.(?!auto\.)\w+\.(modeling|modular)_.*"
+    r"|.*\.(__main__|_?testing\w*)"
+    r"|(transformers|huggingface_hub)\.cli(\..*)?"
+    r"|mlx\.extension"
+)
+NEVER = (
+    *("app.packaging", "tests", "pytest", "setuptools", "tkinter", "torch"),
+    "readline",  # GPL
+    "hf_xet",  # models/hub downloads over plain HTTP, so that it can resume
+    "PySide6.QtNetwork",
+)
+VERSIONED = ("hunch", "huggingface-hub", "mlx", "mlx-lm")  # whose metadata is read at run time
+
+# Qt's plugins that the window uses. The rest would bring in GTK, Qt Quick or GPL-only modules.
+QT_PLUGINS = re.compile(
+    r"platforms/libq(cocoa|xcb|wayland|offscreen)\."
+    r"|(iconengines|imageformats)/libqsvg"
+    r"|platforminputcontexts/lib(compose|ibus)"
+    r"|platformthemes/libqxdgdesktopportal"
+    r"|wayland-(decoration-client|shell-integration)/"
+)
+# The window is in English alone, and direct_url.json names the folder that the app was built in.
+UNUSED_DATA = re.compile(r"^PySide6/Qt/translations/|/direct_url\.json$")
+MAPS = Path("/proc/self/maps")
+
+
+def hidden_imports() -> list[str]:
+    return [name for name in _lazy_modules() if not UNUSED_MODULES.fullmatch(name)]
+
+
+def excluded_imports() -> list[str]:
+    return [*NEVER, *filter(UNUSED_MODULES.fullmatch, _lazy_modules())]
+
+
+def resources(root: Path) -> list[Copy]:
+    files = (file for file in (root / "resources").rglob("[!.]*") if file.is_file())
+    return [
+        (str(file), str(file.parent.relative_to(root)))
+        for file in files
+        if file.suffix not in (".py", ".pyc")
+    ]
+
+
+def wanted_plugins(binaries: Iterable[Copy]) -> list[Copy]:
+    def is_wanted(source: str, folder: str) -> bool:
+        _, is_plugin, kind = folder.partition("/plugins/")
+        return not is_plugin or bool(QT_PLUGINS.match(f"{kind}/{PurePath(source).name}"))
+
+    return [binary for binary in binaries if is_wanted(*binary)]
+
+
+def wanted_data(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not UNUSED_DATA.search(entry[0])]
+
+
+def openblas() -> list[Copy]:
+    """The library that `engine.blas` has loaded into this process, under the name that it asks."""
+    if blas.PROBLEM:
+        raise HunchError(blas.PROBLEM)
+    mapped = (line.split(maxsplit=5)[-1] for line in MAPS.read_text().splitlines())
+    folder = next(Path(file).parent for file in mapped if "/libopenblas" in file)
+    return [(str(folder / blas.OPENBLAS), ".")]
+
+
+def _lazy_modules() -> Iterator[str]:
+    """Read off the disk: importing thousands of modules to list them would take a minute."""
+    for package in LAZY_PACKAGES:
+        spec = PathFinder.find_spec(package)
+        if spec is None or spec.submodule_search_locations is None:
+            raise HunchError(f"{package} is not installed; build the app with `make app`.")
+        for folder in map(Path, spec.submodule_search_locations):
+            for file in sorted(folder.rglob("*.py")):
+                parts = file.relative_to(folder.parent).with_suffix("").parts
+                yield ".".join(parts).removesuffix(".__init__")

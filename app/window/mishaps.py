@@ -1,0 +1,66 @@
+"""Errors that nothing expected: each is logged, and the first of its kind opens a dialog."""
+
+import sys
+import threading
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from types import TracebackType
+
+from PySide6.QtCore import QObject, Qt, Signal
+from PySide6.QtWidgets import QApplication
+
+from app.log import log
+from app.window.report import LogDialog
+
+__all__ = ["reporting_mishaps"]
+
+
+class _Reporter(QObject):
+    _happened = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()  # an error in painting comes back with every frame
+        self._showing = False
+        # Queued: the error may be on another thread, or in the middle of a paint.
+        self._happened.connect(self._show, Qt.ConnectionType.QueuedConnection)
+
+    def on_error(
+        self, kind: type[BaseException], error: BaseException | None, trace: TracebackType | None
+    ) -> None:
+        text = "".join(traceback.format_exception(kind, error, trace))
+        place = f"{kind}{traceback.format_tb(trace)}"
+        if place not in self._seen:
+            self._seen.add(place)
+            log.error("Unexpected error in the window\n%s", text.rstrip())
+            self._happened.emit(text)
+            print(text, file=sys.stderr)
+
+    def on_thread_error(self, event: threading.ExceptHookArgs) -> None:
+        self.on_error(event.exc_type, event.exc_value, event.exc_traceback)
+
+    def _show(self, text: str) -> None:
+        if not self._showing:
+            self._showing = True
+            self._dialog = LogDialog(QApplication.activeWindow(), text)
+            self._dialog.finished.connect(self._on_closed)
+            self._dialog.show()
+
+    def _on_closed(self) -> None:
+        self._showing = False
+
+
+@contextmanager
+def reporting_mishaps() -> Iterator[None]:
+    """Qt hands an error in a slot or an event handler to `sys.excepthook`, and goes on."""
+    reporter, before = _Reporter(), (sys.excepthook, threading.excepthook)
+    sys.excepthook, threading.excepthook = reporter.on_error, reporter.on_thread_error
+    try:
+        yield
+    except Exception:
+        if getattr(sys, "frozen", False):  # with no terminal, the app would just vanish
+            LogDialog(None, traceback.format_exc()).exec()
+        raise
+    finally:
+        sys.excepthook, threading.excepthook = before

@@ -1,0 +1,60 @@
+"""The list of checks: every drafter on every kind of cache."""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+from importlib.resources import files
+from pathlib import Path
+from typing import NamedTuple, get_args
+
+from engine.doctor import tiny
+from engine.doctor.patient import Build, MisbehaviourError, Patient
+from engine.request import DRAFTERS, Acceptance
+from models.checkpoint import CONFIG, read_checkpoint
+
+_CHUNKED = tiny.COMMON | {
+    "model_type": "llama4_text",
+    "num_hidden_layers": 4,  # three that attend in chunks, and one that does not
+    "attention_bias": False,
+    "attention_chunk_size": 128,
+    "interleave_moe_layer_step": 8,
+    "intermediate_size_mlp": 128,
+    "num_experts_per_tok": 1,
+    "num_local_experts": 2,
+    "rope_scaling": None,
+    "use_qk_norm": True,
+}
+CACHES = {
+    "Plain cache": Build("llama"),
+    "Quantized cache": Build("llama", kv_bits=8),
+    "Sliding-window cache": Build("gemma3_text"),
+    "Recurrent cache": Build("qwen3_5", refuses=frozenset({"lookahead"})),
+    "A cache that cannot take guesses back": Build(
+        "llama4", changes={"text_config": _CHUNKED}, refuses=frozenset(DRAFTERS) - {"auto", "none"}
+    ),
+}
+
+
+class Check(NamedTuple):
+    group: str
+    name: str
+    run: Callable[[], str]  # returns what it saw, or raises
+
+
+def checks(folder: Path) -> Iterator[Check]:
+    """Their models are written into `folder`."""
+    yield Check("Installation", "heads", _bundled_heads)
+    for number, (cache, build) in enumerate(CACHES.items()):
+        patient = Patient(build, folder / str(number))
+        for drafter in DRAFTERS:
+            yield Check(cache, drafter, partial(patient.try_drafter, drafter))
+        for rule in () if "draft" in build.refuses else get_args(Acceptance):
+            yield Check(cache, f"sampling, {rule}", partial(patient.try_sampling, rule))
+
+
+def _bundled_heads() -> str:
+    configs = list(Path(str(files("resources"))).glob(f"drafters/*/{CONFIG}"))
+    if not configs:
+        raise MisbehaviourError("the bundled heads are missing; install Hunch again")
+    for config in configs:
+        read_checkpoint(config.parent, config.parent.name, drafter=True)
+    return f"{len(configs)} bundled, whole"

@@ -1,0 +1,108 @@
+"""One tiny model with one kind of cache, and the trials that it is put through."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from engine.doctor import tiny
+from engine.doctor.reference import Reference
+from engine.doctor.weights import write_head
+from engine.drafters.table import NEURAL
+from engine.engine import Engine
+from engine.records import Round
+from engine.request import Acceptance, Message, Request, Sampling, Speculation
+from engine.summary import Summary, summarise
+from models.errors import HunchError
+
+PROMPT = "The quick brown fox jumps over the lazy dog; PACK MY BOX (with 5 dozen jugs)!"
+LENGTH = 24  # the sliding window is 16
+BUDGET = 4
+GREEDY = Sampling(temperature=0)
+TOP_K = 3
+
+
+class MisbehaviourError(Exception):
+    """The engine ran, and did the wrong thing."""
+
+
+@dataclass(frozen=True)
+class Build:
+    family: str
+    kv_bits: int | None = None
+    changes: dict[str, Any] = field(default_factory=dict)  # to the family's config
+    refuses: frozenset[str] = frozenset()  # the drafters that such a model must turn down
+
+
+class Patient:
+    """Each trial returns what it saw, or raises."""
+
+    def __init__(self, build: Build, folder: Path) -> None:
+        self._build, self._folder = build, folder
+
+    def try_drafter(self, drafter: str) -> str:
+        if drafter in self._build.refuses:
+            return self._refusal(drafter)
+        reply = self._reply(GREEDY, self._speculation(drafter))
+        if drafter not in ("auto", "none") and not reply.drafted:
+            raise MisbehaviourError("it never guessed")
+        # Random heads are seldom right. This one shows that a cache keeps a part of a draft.
+        if drafter == "draft" and not 0 < reply.accepted < reply.drafted:
+            raise MisbehaviourError(f"{_tally(reply)}, where some but not all should be")
+        return _tally(reply)
+
+    def try_sampling(self, rule: Acceptance) -> str:
+        sampling = Sampling(temperature=1, top_k=TOP_K, seed=0)
+        reply = self._reply(sampling, self._speculation("draft", rule))
+        if self._reference.first_fault(reply.token_ids) is None:
+            raise MisbehaviourError("it always took the likeliest token")
+        return _tally(reply)
+
+    def _refusal(self, drafter: str) -> str:
+        engine = self._engine
+        try:
+            engine.prepare(Speculation(drafter, self._model if drafter in NEURAL else None))
+        except HunchError:
+            return "refused, as it should be"
+        raise MisbehaviourError("it was not refused")
+
+    def _reply(self, sampling: Sampling, speculation: Speculation) -> Summary:
+        request = Request((Message("user", PROMPT),), sampling, speculation, LENGTH)
+        reply = summarise([e for e in self._engine.generate(request) if isinstance(e, Round)])
+        ended = (tiny.END,) if len(reply.token_ids) < LENGTH else ()
+        fault = self._reference.first_fault((*reply.token_ids, *ended), sampling.top_k or 1)
+        if fault is not None:
+            raise MisbehaviourError(f"token {fault + 1} is not one that mlx-lm would choose")
+        return reply
+
+    def _speculation(self, drafter: str, rule: Acceptance = "coupled") -> Speculation:
+        if drafter == "auto":
+            return Speculation()  # with the governor
+        weights = None
+        if drafter == "draft":
+            weights = self._rough_copy
+        elif drafter in NEURAL:
+            weights = write_head(self._folder / drafter, self._model, drafter)
+        return Speculation(drafter, weights, BUDGET, rule)
+
+    @cached_property
+    def _model(self) -> str:
+        return tiny.write_model(self._folder / "model", self._build.family, **self._build.changes)
+
+    @cached_property
+    def _rough_copy(self) -> str:
+        build = self._build
+        return tiny.write_model(self._folder / "draft", build.family, bits=4, **build.changes)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return Engine(self._model, kv_bits=self._build.kv_bits)
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(Path(self._model), PROMPT, self._build.kv_bits)
+
+
+def _tally(reply: Summary) -> str:
+    guesses = f", {reply.accepted} of {reply.drafted} guesses kept" if reply.drafted else ""
+    return f"{len(reply.token_ids)} tokens{guesses}"

@@ -1,0 +1,109 @@
+"""A user's first hour, from outside: the commands through pipes, the window through X."""
+
+import json
+import socket
+import sqlite3
+import subprocess
+import time
+from contextlib import closing, suppress
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from app.history.codec import unpack
+from app.history.database import path_in, read_only
+from engine.request import DRAFTERS
+from engine.summary import summarise
+from tests.mock_hub import REPO, Hub
+from tests.shipped.conftest import CHECKOUT, PATIENCE
+
+MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # the one that the bundled heads are for
+QUESTION = "What is the capital of France?"
+GREEDY = "--temperature", 0, "--max-tokens", 24
+
+
+def until(look, process):
+    deadline = time.monotonic() + PATIENCE
+    while not (seen := look()):
+        assert process.poll() is None and time.monotonic() < deadline
+        time.sleep(0.2)
+    return seen
+
+
+def xdotool(*arguments):
+    return subprocess.run(["xdotool", *map(str, arguments)], capture_output=True, text=True).stdout
+
+
+def generate(hunch, *options, **settings):
+    return json.loads(hunch.run("generate", QUESTION, "--json", *GREEDY, *options, **settings))
+
+
+@pytest.fixture(scope="session")
+def plain(hunch):
+    return generate(hunch, "--model", MODEL, "--drafter", "none")
+
+
+def test_the_doctor_passes(hunch):
+    report = hunch.run("doctor", env={"HF_HUB_OFFLINE": "1"})
+    print(report)
+    assert all(f"  {drafter} " in report for drafter in DRAFTERS)
+    assert "OpenBLAS," in report
+    assert report.endswith("checks passed.\n")
+
+
+@pytest.mark.parametrize("head", ["eagle", "mtp"])
+def test_a_bundled_head_guesses_plain_decodings_reply(hunch, plain, head):
+    reply = generate(hunch, "--model", MODEL, "--drafter", head, "--budget", 4)
+    assert reply["token_ids"] == plain["token_ids"]
+    assert reply["accepted"] > 0
+
+
+def test_the_window_answers_and_keeps_the_chat(hunch, plain):
+    with hunch.start("--model", MODEL, *GREEDY) as app:
+        window = until(lambda: xdotool("search", "--onlyvisible", "--name", "^Hunch$").split(), app)
+        xdotool("windowfocus", "--sync", window[0])
+        xdotool("type", QUESTION)
+        xdotool("key", "Return")
+        question, rounds = until(lambda: finished_turn(hunch.home), app)
+        engines = Path(f"/proc/{app.pid}/task/{app.pid}/children").read_text().split()
+        loaded = [Path(f"/proc/{pid}/maps").read_text() for pid in (app.pid, *engines)]
+        xdotool("key", "ctrl+q")
+        assert app.wait(PATIENCE) == 0
+    assert question == QUESTION
+    assert summarise(rounds).text == plain["text"]
+    assert "Paris" in plain["text"]
+    assert "libmlx" not in loaded[0] and "libmlx" in "".join(loaded[1:])
+    assert f" {CHECKOUT}/" not in "".join(loaded)
+    assert "ERROR" not in (hunch.home / "logs" / "hunch.log").read_text()
+
+
+def finished_turn(home):
+    with suppress(sqlite3.OperationalError), read_only(path_in(home)) as chats:
+        for (question,) in chats.execute("SELECT question FROM turns WHERE state = 'stop'"):
+            rows = chats.execute("SELECT data FROM rounds ORDER BY number")
+            return question, [round_ for (data,) in rows for round_ in unpack(data)]
+    return None
+
+
+def test_a_model_is_downloaded_into_an_empty_cache(hunch, tiny_llama, tmp_path):
+    with closing(Hub()) as hub:
+        hub.repos[REPO] = {file.name: file.read_bytes() for file in Path(tiny_llama).iterdir()}
+        env = {"HF_ENDPOINT": hub.address, "HF_HOME": tmp_path, "HF_HUB_CACHE": tmp_path}
+        reply = generate(hunch, "--model", REPO, env=env | {"HF_TOKEN": ""})
+    assert len(reply["token_ids"]) == 24
+    assert hub.starts("model.safetensors") == [0]
+
+
+def test_the_server_answers(hunch, plain):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    asked = {"model": MODEL, "messages": [{"role": "user", "content": QUESTION}], "temperature": 0}
+
+    def ask():
+        with suppress(httpx2.ConnectError):
+            url = f"http://127.0.0.1:{port}/v1/chat/completions"
+            return httpx2.post(url, json=asked, timeout=PATIENCE, trust_env=False).json()
+
+    with hunch.start("serve", "--model", MODEL, "--port", port) as server:
+        assert until(ask, server)["choices"][0]["message"]["content"] == plain["text"]
