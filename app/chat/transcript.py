@@ -51,6 +51,7 @@ class Transcript(QScrollArea):
         self.views: list[TurnView] = []  # of the newest turns
         self._earlier: list[Turn] = []  # those that have no view yet
         self._show_rejected = self._colours = True
+        self._rejected_in_code = False
         self._busy = False
         self._anchor: tuple[TurnView, int] | None = None  # None follows the end
         self._holding = False
@@ -83,8 +84,8 @@ class Transcript(QScrollArea):
     def catch_up(self) -> None:
         self.views[-1].catch_up()
 
-    def set_show_rejected(self, show: bool) -> None:
-        self._show_rejected = show
+    def set_show_rejected(self, show: bool, *, in_code: bool = False) -> None:
+        self._show_rejected, self._rejected_in_code = show, in_code
         for view in self.views:
             self._set_look(view)
 
@@ -101,6 +102,7 @@ class Transcript(QScrollArea):
     def _set_look(self, view: TurnView) -> None:
         for text in view.texts:
             text.set_show_rejected(self._show_rejected)
+            text.set_rejected_in_code(self._rejected_in_code)
             text.set_colours(self._colours)
 
     def _insert(self, place: int, turn: Turn) -> TurnView:

@@ -34,12 +34,22 @@ class Drawn(NamedTuple):
 
 class Writer:
     def __init__(
-        self, document: QTextDocument, theme: Theme, *, colours: bool, rejected: bool
+        self,
+        document: QTextDocument,
+        theme: Theme,
+        *,
+        colours: bool,
+        rejected: bool,
+        rejected_in_code: bool = False,
     ) -> None:
         self.rejected = rejected  # whether refused guesses are wanted
+        self._rejected_in_code = rejected_in_code
         self.drawn: list[Drawn] = []
         self.cursor = QTextCursor(document)
         self._theme, self._colours = theme, colours
+
+    def shows_rejected(self, line: Line) -> bool:
+        return self.rejected and (self._rejected_in_code or not looks.is_code(line.shape))
 
     def append(self, line: Line, cells: list[list[Piece]]) -> None:
         cursor, shape = self.cursor, line.shape

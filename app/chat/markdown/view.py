@@ -42,6 +42,7 @@ class MarkdownText(SpanText):
         self._redrawing = False
         super().__init__(style)
         self._colours = True
+        self._rejected_in_code = False
         self._pressed: Piece | None = None
         self._renderer = Renderer(self._spans, self._new_writer())
         self.code_buttons = CodeButtons(self, self._renderer)
@@ -59,6 +60,11 @@ class MarkdownText(SpanText):
         """Without colours, refused guesses are left out too."""
         if on != self._colours:
             self._colours = on
+            self._redraw()
+
+    def set_rejected_in_code(self, show: bool) -> None:
+        if show != self._rejected_in_code:
+            self._rejected_in_code = show
             self._redraw()
 
     def set_streaming(self, streaming: bool) -> None:
@@ -175,5 +181,10 @@ class MarkdownText(SpanText):
         self._on_frame()
 
     def _new_writer(self) -> Writer:
-        rejected = self._colours and self._show_rejected
-        return Writer(self.document(), self._theme, colours=self._colours, rejected=rejected)
+        return Writer(
+            self.document(),
+            self._theme,
+            colours=self._colours,
+            rejected=self._colours and self._show_rejected,
+            rejected_in_code=self._rejected_in_code,
+        )

@@ -76,6 +76,8 @@ def test_any_chunking_of_any_text_renders_as_the_whole(reply, size):
     chunks = [spans[at : at + size] for at in range(0, len(spans), size)]
     assert draw(streamed, chunks) == draw(whole, [spans])
     assert copied(streamed) == text
+    streamed.set_rejected_in_code(True)
+    draw(streamed, [])
     assert streamed.toPlainText().count("¿") == sum(s.kind == Kind.REJECTED for s in spans)
     streamed.set_colours(False)
     assert draw(streamed, []) == draw(plain, [[span(text, Kind.PLAIN)]])
@@ -115,6 +117,9 @@ def test_token_colours_lie_on_top_of_highlighted_code(qtbot, qapp, show):
     keyword = look_of(view, "if")
     assert keyword.background().color() == QColor(LIGHT.accepted_wash)
     assert keyword.foreground().isOpaque()
+    assert "↵" not in view.toPlainText()
+    view.set_rejected_in_code(True)
+    wait(qtbot, lambda: view.caught_up)
     assert look_of(view, "↵```").fontStrikeOut()
     for button, code in zip(view.code_buttons.all(), ["if ready:\n\tgo()", "ls"], strict=True):
         click(qtbot, button)
