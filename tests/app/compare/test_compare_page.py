@@ -11,7 +11,7 @@ from engine.engine import Engine
 from engine.records import Kind
 from engine.request import Sampling, Speculation
 from tests import tiny
-from tests.app.stage import Stage, answer_file_dialog, break_the_verifier, shown
+from tests.app.stage import answer_file_dialog, break_the_verifier, shown
 from tests.app.window.script import click, pick, scripted, wait
 
 WORDS = ["<b>", "b", "c", "d", "e"]
@@ -19,11 +19,6 @@ WORDS = ["<b>", "b", "c", "d", "e"]
 SLOW = [scripted(index, (word, Kind.PLAIN), seconds=2) for index, word in enumerate(WORDS)]
 KEPT = [(word, Kind.ACCEPTED) for word in WORDS[1:-1]]
 FAST = [SLOW[0], scripted(1, *KEPT, (WORDS[-1], Kind.BONUS), seconds=2)]
-
-
-@pytest.fixture
-def stage(qapp, tmp_path):
-    return Stage(tmp_path)
 
 
 @pytest.fixture

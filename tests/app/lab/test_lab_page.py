@@ -16,7 +16,7 @@ from engine.bench.results import BenchProgress, RunResult
 from engine.engine import Engine
 from engine.records import ANCHOR, CostCurve, Guess, Kind
 from engine.request import Speculation
-from tests.app.stage import Stage, shown
+from tests.app.stage import shown
 from tests.app.window.script import click, scripted
 
 FIRST = scripted(0, ("The", Kind.PLAIN))
@@ -31,11 +31,6 @@ FORKED = replace(
 )
 PARKED = scripted(2, (".", Kind.PLAIN), parked="Guessing does not pay here.")
 TILED = CostCurve(0.01, ((1, 0.01), (4, 0.01), (5, 0.02), (8, 0.02), (32, 0.08)), ())
-
-
-@pytest.fixture
-def stage(qapp, tmp_path):
-    return Stage(tmp_path)
 
 
 @pytest.fixture
