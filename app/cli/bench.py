@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING
 from app.cli.bench_options import add_arguments, read_plan, read_replay_plan
 from app.cli.options import read_options
 from app.cli.progress import ProgressLine
-from app.cli.runner import catching_ctrl_c, open_engine
+from app.cli.runner import catching_ctrl_c, costs_of, open_engine
 from app.cli.terminal import INTERRUPTED, Terminal
 from engine.bench.plot import plot
 from engine.bench.replay.recording import Recording
@@ -90,7 +90,7 @@ def _open(
     from engine.bench.machine import describe_machine
     from engine.bench.ours import precision
 
-    for notice in engine.info.notices:
+    for notice in (*engine.info.notices, *costs_of((a.drafter for a in plan.arms), engine.info)):
         _tell(notice, aside)
     setting = describe_machine() | {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),

@@ -14,7 +14,7 @@ from models.errors import HunchError
 from models.local import is_installed
 
 USUAL_PEERS = "usual"
-WEIGHTLESS = ("none", "ngram", "recycle")
+WEIGHTLESS = ("none", "ngram", "recycle", "lookahead", "self")  # take no --drafter-model
 # What a replay takes from its recording, or has no use for.
 NOT_IN_A_REPLAY = (
     *("prompts", "model", "drafter", "drafters", "drafter_model", "budget", "budgets", "record"),
@@ -129,6 +129,8 @@ def _check_recordable(plan: BenchPlan) -> None:
     arms = [(a.drafter, a.budget) for a in plan.arms if not a.peer and a.drafter != "none"]
     if not arms:
         raise HunchError("Plain decoding has no acceptance to record; name a drafter.")
+    if any(drafter == "lookahead" for drafter, _ in arms):
+        raise HunchError("A recording has no place for lookahead's window; leave that arm out.")
     if len(set(arms)) < len(arms):
         raise HunchError("A recording holds one model for each drafter; record them one by one.")
 

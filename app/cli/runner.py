@@ -11,7 +11,7 @@ from app.cli.options import Options
 from app.cli.progress import ProgressLine
 from app.cli.reply_view import ReplyView, figures
 from app.cli.terminal import Terminal
-from engine.records import Notice, Round
+from engine.records import ModelInfo, Notice, Round
 from engine.request import Request, Speculation
 from engine.summary import Summary, summarise
 from models.defaults import default_model
@@ -33,6 +33,12 @@ def open_engine(model: str, kv_bits: int | None, progress: ProgressLine) -> "Eng
         progress.clear()
 
 
+def costs_of(drafters: Iterable[str], model: ModelInfo) -> list[Notice]:
+    """What to say before these drafters are made."""
+    prospects = (model.prospect(drafter) for drafter in dict.fromkeys(drafters))
+    return [Notice(f"The drafter {p.drafter} takes {p.cost}.") for p in prospects if p.cost]
+
+
 class Runner:
     """Loads the model that the options name, and prints its replies."""
 
@@ -46,6 +52,7 @@ class Runner:
         self._tell(self._engine.info.notices)
 
     def prepare(self, speculation: Speculation) -> None:
+        self._tell(costs_of([speculation.drafter], self._engine.info))
         try:
             notices = self._engine.prepare(speculation)
         finally:

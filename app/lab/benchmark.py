@@ -8,6 +8,7 @@ from app.lab.league import League
 from app.lab.parts import card
 from app.widgets.basics import STRETCH, button, column, frame, label, row
 from app.widgets.choice import Choice
+from app.widgets.drafters import can_serve, describe_drafter
 from app.widgets.status import Banner, short_name
 from app.worker.protocol import Done, Event, Failed
 from app.worker.session import Session
@@ -36,7 +37,6 @@ class BenchmarkTab(QWidget):
         }
         for name, chip in self.drafters.items():
             chip.setCheckable(True)
-            chip.setToolTip(DRAFTERS[name])
             chip.setChecked(name in (*WITHOUT_WEIGHTS, session.store.current.speculation.drafter))
         self.per_task = Choice("Prompts", SIZES, 1)
         self.action = button("Run", self._act, "primary")
@@ -46,6 +46,7 @@ class BenchmarkTab(QWidget):
         self.errors, self.notices = Banner("error"), Banner("notice")
         self.league = League()
         self._lay_out()
+        session.changed.connect(self._refresh)
         self._refresh()
 
     @property
@@ -78,7 +79,7 @@ class BenchmarkTab(QWidget):
         arms = [
             Arm(name, drafter_model=chosen.drafter_model if name == chosen.drafter else None)
             for name, chip in self.drafters.items()
-            if chip.isChecked()
+            if chip.isChecked() and can_serve(name, self._session.info)
         ]
         if not arms:
             raise HunchError("There is nothing to set against plain decoding; choose a drafter.")
@@ -113,8 +114,11 @@ class BenchmarkTab(QWidget):
     def _refresh(self) -> None:
         self.action.setText("Stop" if self.running else "Run")
         self.bar.setVisible(self.running)
-        for control in (*self.drafters.values(), self.per_task):
-            control.setEnabled(not self.running)
+        self.per_task.setEnabled(not self.running)
+        model = self._session.info
+        for name, chip in self.drafters.items():
+            chip.setEnabled(not self.running and can_serve(name, model))
+            chip.setToolTip(describe_drafter(name, model))
 
     def _lay_out(self) -> None:
         choices = row(*self.drafters.values(), STRETCH, gap=6)

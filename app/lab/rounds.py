@@ -19,6 +19,7 @@ HOW_TO_READ = (
     "Each box gives its drafter’s probability and the model’s. The top line is what the reply "
     "gained: the kept guesses, then the model’s own token. Dashed boxes were not kept."
 )
+SCOUTED = "The pass also scored {} rows that are no guesses, for the drafter to learn from."
 
 
 class RoundsTab(QWidget):
@@ -50,7 +51,8 @@ class RoundsTab(QWidget):
         place = self.position.value()
         round_ = self._reply[place]
         self.title.setText(f"Round {round_.index:,}")
-        self.note.setText(HOW_TO_READ if round_.guesses else _why_no_tree(round_))
+        note = HOW_TO_READ if round_.guesses else _why_no_tree(round_)
+        self.note.setText(f"{note} {SCOUTED.format(round_.scouts)}" if round_.scouts else note)
         values = (
             str(len(round_.guesses)),
             str(len(round_.path)),

@@ -6,9 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from PySide6.QtCore import Signal
+from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QFileDialog, QInputDialog, QMenu
 
 from app.widgets.controls import DropDown, literal
+from app.widgets.drafters import can_serve, describe_drafter
 from app.widgets.status import short_name
 from app.worker.session import Session
 from engine.request import DRAFTERS
@@ -110,9 +112,11 @@ class DrafterPicker(Picker):
         for submenu in self.choices.findChildren(QMenu):
             submenu.deleteLater()
         self.choices.clear()
-        for name, description in DRAFTERS.items():
+        for name in DRAFTERS:
+            text = f"{name}\t{describe_drafter(name, self._session.info)}"
             choose = partial(self._choose_drafter, name)
-            add_choice(self.choices, f"{name}\t{description}", name == self._in_force(), choose)
+            action = add_choice(self.choices, text, name == self._in_force(), choose)
+            action.setEnabled(can_serve(name, self._session.info))
         self.choices.addSeparator()
         models = self.choices.addMenu("Drafter model")
         add_choice(models, "Automatic", not choice.drafter_model, partial(self._choose_model, None))
@@ -141,8 +145,9 @@ class DrafterPicker(Picker):
         self._session.choose_speculation(replace(current, drafter=name, drafter_model=model))
 
 
-def add_choice(menu: QMenu, text: str, chosen: bool, choose: Callable[[], None]) -> None:
+def add_choice(menu: QMenu, text: str, chosen: bool, choose: Callable[[], None]) -> QAction:
     action = menu.addAction(text)
     action.setCheckable(True)
     action.setChecked(chosen)
     action.triggered.connect(lambda: choose())
+    return action

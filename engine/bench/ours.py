@@ -1,4 +1,4 @@
-"""Times the engine's own arms. This is the one place that looks behind its front door."""
+"""Times the engine's own arms."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -8,6 +8,7 @@ from engine.bench.meter import held_bytes, meter
 from engine.bench.plan import Arm, BenchPlan, Turn
 from engine.bench.results import Draft, RunResult
 from engine.comparison import NARROWEST_TIE, WIDEST_TIE
+from engine.drafters import quantized_self
 from engine.drafters.table import NEURAL
 from engine.engine import Engine
 from engine.records import ANCHOR, Notice, Round
@@ -16,19 +17,21 @@ from engine.summary import summarise
 
 __all__ = ["OurArms", "precision"]
 
+NETWORKS = {*NEURAL, quantized_self.NAME}
+
 
 class OurArms:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._weights: dict[Speculation, int] = {}
-        self.target, self.template = engine._target, engine._template
+        self.target, self.template = engine.target, engine.template
         self.notices: list[Notice] = []
 
     def load(self, arms: Sequence[Arm]) -> None:
         """Weigh each drafter alone with the target, then load them all."""
         choices = list(dict.fromkeys(_weights_of(arm) for arm in arms))
         for choice in choices:
-            self._empty()
+            self._engine.release()
             self.notices += self._engine.prepare(choice)
             self._weights[choice] = held_bytes()
         for choice in choices:
@@ -60,17 +63,10 @@ class OurArms:
             *run.timing,
             peak_bytes=self._weights[_weights_of(turn.arm)] + run.working_bytes,
             drafts=drafts,
-            network=next((source for source in sources if source in NEURAL), None),
+            network=next((source for source in sources if source in NETWORKS), None),
             close_calls=tuple(self._close_calls(plan, rounds)),
             comparable=plan.greedy or plan.acceptance == "coupled",
         )
-
-    def _empty(self) -> None:
-        """Let go of a chat's cache and all drafters, without making `auto` frugal for good."""
-        frugal = self._engine._stable.frugal
-        while self._engine.shed():
-            pass
-        self._engine._stable.frugal = frugal
 
     def _close_calls(self, plan: BenchPlan, rounds: list[Round]) -> Iterator[int]:
         is_fine = precision(self._engine) == "float32" and not self.target.kv_bits
@@ -82,7 +78,7 @@ class OurArms:
 
 def precision(engine: Engine) -> str:
     """The type that the target computes in, such as "bfloat16"."""
-    return str(engine._target.network(mx.array([[0]])).dtype).rpartition(".")[2]
+    return str(engine.target.network(mx.array([[0]])).dtype).rpartition(".")[2]
 
 
 def _weights_of(arm: Arm) -> Speculation:
@@ -93,6 +89,6 @@ def _draft(round_: Round) -> Draft:
     depths, levels = {ANCHOR: 0}, 0
     for index, guess in enumerate(round_.guesses):
         depths[index] = depths[guess.parent] + 1
-        if guess.source in NEURAL:
+        if guess.source in NETWORKS:
             levels = max(levels, depths[index])
     return Draft(tuple(guess.parent for guess in round_.guesses), round_.path, levels)

@@ -34,6 +34,14 @@ def test_a_run_gives_a_table_json_a_plot_and_a_recording(bench, hunch, tiny_llam
     assert replay.out.startswith("Replay: ") and "of allowed" in replay.out
 
 
+def test_lookahead_and_self_race_and_the_copys_memory_is_told_first(bench):
+    result = bench("--drafters", "lookahead:15,self:2", "--json")
+    runs = json.loads(result.out)["runs"]
+    assert {run["arm"] for run in runs} == {"none", "lookahead:15", "self:2"}
+    assert len({(run["prompt"], *run["token_ids"]) for run in runs}) == len(runs) / 3
+    assert result.err.index("MB more memory") < result.err.index("Warming up")
+
+
 def test_ctrl_c_keeps_what_has_finished(bench, tmp_path, monkeypatch):
     generate = Engine.generate
 
@@ -69,6 +77,8 @@ def test_ctrl_c_keeps_what_has_finished(bench, tmp_path, monkeypatch):
         ("--shape 8B", "--replay"),
         ("--replay prompts.txt", "not a recording"),
         ("--drafters none --record r.json", "no acceptance"),
+        ("--drafters lookahead --record r.json", "lookahead's window"),
+        ("--drafters lookahead,self --drafter-model x", "No arm has a use"),
         ("--output prompts.txt", "overwritten"),
         ("--output missing/out.json", "folder that exists"),
         ("--plot out.png", "out.svg"),

@@ -1,0 +1,19 @@
+"""What the window says of a drafter, wherever it offers one."""
+
+from engine.records import ModelInfo
+from engine.request import DRAFTERS
+
+__all__ = ["can_serve", "describe_drafter"]
+
+
+def can_serve(drafter: str, model: ModelInfo | None) -> bool:
+    """Until a model is loaded, any drafter may."""
+    return model is None or model.prospect(drafter).refusal is None
+
+
+def describe_drafter(drafter: str, model: ModelInfo | None) -> str:
+    """One line: what it does and what it would take, or why it cannot serve."""
+    prospect = model.prospect(drafter) if model else None
+    if prospect and prospect.refusal:
+        return f"Unavailable: {prospect.refusal}"
+    return DRAFTERS[drafter] + (f" ({prospect.cost})" if prospect and prospect.cost else "")
