@@ -18,6 +18,7 @@ from models.checkpoint import Checkpoint
 from models.errors import HunchError
 
 CATCH_UP = 256  # tokens a pass, when the draft model has fallen behind
+SLACK = 16  # unread tokens that go with the anchor; more are not worth the logits they bring
 RIVALS = 2  # runners-up beside each guess, for the governor to fill cheap rows with
 
 
@@ -79,7 +80,7 @@ class ModelGuesser:
 
     def propose(self, budget: Budget, sampler: Sampler) -> Tree:
         self._cache.commit(())
-        self._catch_up(CATCH_UP)
+        self._catch_up(SLACK)
         logits = self._step(mx.array(self._tokens[self._cache.length :]))
         depth = min(budget.nodes, budget.depth)
         name, rivals = self._drafter.name, RIVALS if budget.forks and budget.merged else 0

@@ -20,8 +20,8 @@ from engine.tree import Tree
 POOLED = 12  # n-grams for each first token; the least recently seen makes way
 WINDOW_SHARE = 0.5  # of the budget
 SCOUTED_WEIGHT = 0.5  # of an n-gram from the window, beside one from the text
-DOUBT = 1.0  # the weight of all that the pool has not seen
-HOPE = 0.15  # tokens a pass that the window is presumed to bring,
+DOUBT = 0.6  # the weight of all that the pool has not seen
+HOPE = 0.12  # tokens a pass that the window is presumed to bring,
 HOPE_PASSES = 10  # as firmly as if so many passes had shown it
 MEMORY = 0.995  # a round; as the record fades, hope returns and a dropped window is tried again
 

@@ -55,7 +55,7 @@ class Guesser(Protocol):
         """Forget everything from `seen.start` on, then append what was seen."""
 
     def propose(self, budget: Budget, sampler: Sampler) -> Tree:
-        """Guess what follows the anchor. Scouts count towards `budget.nodes`, and may be dropped."""
+        """Guess what follows the anchor. Scouts count towards the budget, and may be dropped."""
 
 
 class Drafter(Protocol):

@@ -1,5 +1,9 @@
 """`self`: a low-bit copy of the target is its draft model."""
 
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
 import mlx.core as mx
 from mlx import nn
 from mlx_lm.utils import dequantize_model, get_total_parameters
@@ -10,12 +14,14 @@ from engine.records import Prospect
 from engine.target.load import flat_rope, load_network, unloadable
 from engine.target.model import Model
 from engine.target.probe import MISMATCH
+from engine.target.wiring import intercept
 from models.memory import Fit, Footprint, fit, footprint, packed_copy, stored_bits
 from models.progress import OnProgress, Progress
 
 NAME = "self"
 BITS = 4
 GROUP_SIZE = 64
+UNPACK_ROWS = 8  # on a CPU, from so many rows on it is quicker to unpack a matrix for BLAS
 
 
 def prospect(target: Model) -> Prospect:
@@ -25,7 +31,7 @@ def prospect(target: Model) -> Prospect:
     pair = _fit(target)
     if pair.verdict == "too large":
         return Prospect(NAME, f"the model and its copy would be {pair}")
-    slow = "; slow on a CPU" if on_cpu() else ""
+    slow = ", and is slow on a CPU" if on_cpu() else ""
     return Prospect(NAME, cost=f"about {_size(pair.drafter)} more memory{slow}")
 
 
@@ -37,6 +43,8 @@ def load_self(target: Model, on_progress: OnProgress) -> ModelDrafter:
         _quantize(network)
     except (*MISMATCH, KeyError, OSError) as error:
         raise unloadable(checkpoint, f"{BITS}-bit copy", error) from error
+    if on_cpu():
+        _unpack_for_prompts(network)
     copy = Model(network, checkpoint, target.kv_bits)
     copy.shape = target.shape
     return ModelDrafter(copy, target.vocabulary, NAME)
@@ -55,6 +63,21 @@ def _quantize(network: nn.Module) -> None:
 
 def _can_pack(_: str, module: nn.Module) -> bool:
     return hasattr(module, "to_quantized") and module.weight.shape[-1] % GROUP_SIZE == 0
+
+
+def _unpack_for_prompts(network: Any) -> None:
+    """A CPU's packed product costs its rows, so a long prompt would take minutes."""
+    for layer in network.layers:
+        for module in layer.modules():
+            if type(module) is nn.QuantizedLinear:
+                intercept(module, partial(_product, module))
+
+
+def _product(linear: nn.Module, packed: Callable[[mx.array], mx.array], x: mx.array) -> mx.array:
+    if x.size < UNPACK_ROWS * x.shape[-1]:
+        return packed(x)
+    weight = mx.dequantize(linear.weight, linear.scales, linear.biases, GROUP_SIZE, BITS)
+    return x @ weight.T + linear.get("bias", 0)
 
 
 def _fit(target: Model) -> Fit:
