@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from engine.context import Context
 from engine.drafters.watch import Watch
 from engine.faults import FAULTS, UnexpectedError, explain, is_out_of_memory
+from engine.governor.share import Share
 from engine.loop import Sequence, play_round
 from engine.records import Notice, Round
 from engine.request import Request
@@ -60,6 +61,7 @@ class Batch:
         self.slots = SLOTS  # the most requests that run at once
         self._template, self._sequences = template, sequences
         self._watch = Watch()
+        self._share = Share()
         self._waiting: deque[_Job] = deque()
         self._running: list[_Job] = []
         self._outbox: deque[tuple[Ticket, Event]] = deque()
@@ -135,8 +137,9 @@ class Batch:
     def _advance(self) -> None:
         try:
             self._admit()
+            reading = any(job.chunks for job in self._running)
             self._read_chunk()
-            self._play()
+            self._play(reading)
         except BaseException as error:
             # Any cache may be half written, and going on from one would change the answer.
             for job in list(self._running):
@@ -160,7 +163,8 @@ class Batch:
     def _has_room_for(self, job: _Job) -> bool:
         """An isolated request is being timed, and learns apart, so it has the model to itself."""
         alone = any(one.ticket.request.isolated for one in (job, *self._running))
-        return len(self._running) < (1 if alone else max(self.slots, 1))
+        slots = 1 if alone or self._sequences.target.batch_limit else max(self.slots, 1)
+        return len(self._running) < slots
 
     def _begin_reading(self, job: _Job, prompt: Prompt) -> None:
         context, name = job.sequence.context, self._sequences.info.name
@@ -185,10 +189,13 @@ class Batch:
             if job.cancelled():
                 self._end(job)
 
-    def _play(self) -> None:
+    def _play(self, reading: bool) -> None:
         unsettled = {job.sequence: job for job in self._running if not job.chunks}
+        if not unsettled:
+            return
+        reading = reading and len(self._running) > 1
         try:
-            for sequence, round_ in play_round(list(unsettled)):
+            for sequence, round_ in play_round(list(unsettled), self._share, reading):
                 job = unsettled.pop(sequence)
                 job.tell(round_, *self._watch.review(sequence.governor.judges))
                 if round_.finish_reason:
@@ -203,7 +210,8 @@ class Batch:
         for job in jobs:
             if job is not culprit:
                 sequence, spoilt = job.sequence, job.sequence.context
-                sequence.context, sequence.ahead = Context(spoilt.target), None
+                sequence.context = Context(spoilt.target)
+                sequence.ahead, sequence.at_work = None, False
                 text = Prompt(spoilt.tokens, job.prompt.stable)
                 sequence.context.open(text, spoilt.drafters)
                 self._begin_reading(job, text)

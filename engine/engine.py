@@ -18,7 +18,8 @@ from engine.request import Request, Speculation
 from engine.sampling import model_defaults
 from engine.sequences import Sequences
 from engine.target.load import KV_BITS, load_model, load_tokenizer
-from engine.target.model import Shape
+from engine.target.model import Model, Shape
+from engine.target.probe import settle_batching
 from engine.text.prompt import Template
 from engine.train.job import TrainingJob, TrainingProgress
 from engine.train.scripts import Playwright
@@ -48,6 +49,7 @@ class Engine:
         on_progress(Progress("load", model))
         self._on_progress = on_progress
         self._target = load_model(checkpoint, kv_bits)
+        settle_batching(self._target)
         self._tokenizer = load_tokenizer(checkpoint)
         self._template = Template(self._tokenizer, _context_length(checkpoint))
         self.tool_format = self._template.tool_format  # how the model writes tool calls, if it can
@@ -77,6 +79,14 @@ class Engine:
         )
         self._batch = Batch(self._template, self._sequences)
 
+    @property
+    def target(self) -> Model:
+        return self._target
+
+    @property
+    def template(self) -> Template:
+        return self._template
+
     def prepare(self, speculation: Speculation) -> tuple[Notice, ...]:
         """Load and time what `speculation` needs, or refuse it. `generate` does so too."""
         with explaining_memory(self._prefixes.clear):
@@ -98,8 +108,7 @@ class Engine:
         """Train a head for this model. `cancelled` pauses it; the same job resumes it."""
         if problem := self._target.head_limit:
             raise HunchError(f"No head can be trained for {self.info.name}, as {problem}.")
-        self._prefixes.clear()  # the memory is needed, and a head is replaced
-        self._stable.unload()
+        self.release()  # the memory is needed, and a head is replaced
         playwright = Playwright(self._template, job.prompts, job.texts)
         writer = Writer(self._target, self._tokenizer, playwright, self.info.context_length)
         with explaining_memory(self._prefixes.clear):
@@ -127,6 +136,11 @@ class Engine:
         gc.collect()
         mx.clear_cache()
         return Notice(f"Memory is short, so Hunch let go of {freed}.")
+
+    def release(self) -> None:
+        """Between replies, let go of all caches and drafters. They come back when needed."""
+        self._prefixes.clear()
+        self._stable.unload()
 
     def close(self) -> None:
         """Free the weights and caches now, before another model is loaded."""

@@ -1,7 +1,8 @@
 """One pass of the target and its verdict, as a single lazy graph."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import cast
+from typing import NamedTuple, cast
 
 import mlx.core as mx
 
@@ -9,6 +10,7 @@ from engine.context import Context
 from engine.drafters.protocol import Successors
 from engine.ranking import top
 from engine.sampling import PENALTY_WINDOW, History, Sampler
+from engine.target.model import Scores, Text
 from engine.tree import Tree, ints
 from engine.verify import Verdict, verify
 
@@ -22,6 +24,7 @@ class Pass:
     verdict: Verdict
     hidden: dict[int, mx.array]
     favourites: tuple[mx.array, ...]  # the best tokens at each row and their probabilities
+    shared: bool = False  # whether other sequences have rows in it
 
     @property
     def readback(self) -> list[mx.array]:
@@ -39,19 +42,43 @@ class Pass:
         )
 
 
+class Entry(NamedTuple):
+    """One sequence's part in a pass."""
+
+    context: Context
+    sampler: Sampler
+    tree: Tree
+    anchor: mx.array | None = None  # lazy: the token after the context's, not yet known
+
+
 def launch(context: Context, sampler: Sampler, tree: Tree, anchor: mx.array | None = None) -> Pass:
-    """Start scoring `tree`. A lazy `anchor` is the token after the context's, not yet known."""
+    """Start scoring one sequence's `tree`."""
+    return launch_together([Entry(context, sampler, tree, anchor)])[0]
+
+
+def launch_together(entries: Sequence[Entry]) -> list[Pass]:
+    """Start scoring every entry's tree in one pass of the target."""
+    texts = [
+        Text(_rows(entry), entry.context.cache, entry.tree, entry.context.taps) for entry in entries
+    ]
+    each = zip(entries, texts, entries[0].context.target.score_together(texts), strict=True)
+    flights = [_judge(entry, text.tokens, scores, len(entries) > 1) for entry, text, scores in each]
+    mx.async_eval([flight.readback for flight in flights])
+    return flights
+
+
+def _rows(entry: Entry) -> mx.array:
+    anchor = mx.array(entry.context.tokens[-1:]) if entry.anchor is None else entry.anchor
+    return mx.concatenate([anchor, entry.tree.tokens])
+
+
+def _judge(entry: Entry, rows: mx.array, scores: Scores, shared: bool) -> Pass:
+    context, sampler, tree, _ = entry
     position = context.cache.length
-    if anchor is None:
-        anchor = mx.array(context.tokens[-1:])
-    rows = mx.concatenate([anchor, tree.tokens])
-    logits, hidden = context.target.score(rows, context.cache, tree, context.taps)
     before = context.tokens[max(0, position - PENALTY_WINDOW) : position]
-    logprobs = sampler.process(logits, History(before, rows, tree.lineages))
+    logprobs = sampler.process(scores.logits, History(before, rows, tree.lineages))
     verdict = verify(logprobs, tree, sampler, position)
-    flight = Pass(tree, rows, verdict, hidden, _favourites(logprobs, context.top))
-    mx.async_eval(flight.readback)
-    return flight
+    return Pass(tree, rows, verdict, scores.hidden, _favourites(logprobs, context.top), shared)
 
 
 def _favourites(logprobs: mx.array, count: int) -> tuple[mx.array, ...]:

@@ -1,8 +1,9 @@
 """How a request becomes a sequence, and what is kept of it afterwards."""
 
+import copy
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
@@ -12,6 +13,7 @@ from engine.drafters.stable import Stable
 from engine.governor.adaptive import AdaptiveGovernor
 from engine.governor.calibration import Calibration
 from engine.governor.governor import Governor, Setting
+from engine.governor.seat import Seat
 from engine.loop import Sequence
 from engine.memory import Memory
 from engine.prefixes import Prefixes
@@ -59,8 +61,8 @@ class Sequences:
         )
         vocabulary = self.target.vocabulary
         sampler = Sampler(request.sampling, self.info.sampling, speculation.acceptance, vocabulary)
-        governor = self._governor(drafters, speculation.budget, sampler.process.greedy)
-        return Sequence(context, sampler, governor, reply)
+        governor, seat = self._governors(drafters, speculation.budget, sampler.process.greedy)
+        return Sequence(context, sampler, governor, seat, reply)
 
     def close(self, sequence: Sequence, reusable: bool) -> None:
         self.memory.end()
@@ -74,9 +76,16 @@ class Sequences:
         self.memory.save()
         self.calibration.save()
 
-    def _governor(self, drafters: list[Drafter], budget: int | None, greedy: bool) -> Governor:
-        costs, odds = self.calibration.costs(drafters), self.memory.current.odds
-        setting = Setting(costs, odds, drafters, self.target.shape == Shape.TREE, greedy)
-        if drafters and budget is None:
-            return AdaptiveGovernor(setting)
-        return Governor(setting, budget or 0)
+    def _governors(
+        self, drafters: list[Drafter], budget: int | None, greedy: bool
+    ) -> tuple[Governor, Seat]:
+        # How a drafter is doing differs from text to text, so each sequence has its own outlooks.
+        lasting = self.memory.current.odds
+        odds = replace(lasting, outlooks=copy.deepcopy(lasting.outlooks))
+        forks = self.target.shape == Shape.TREE
+        setting = Setting(self.calibration.costs(drafters), odds, drafters, forks, greedy)
+        adapts = drafters and budget is None
+        governor = AdaptiveGovernor(setting) if adapts else Governor(setting, budget or 0)
+        used = [judge.outlook for judge in governor.judges.values()]
+        lasting.outlooks |= {key: one for key, one in odds.outlooks.items() if one in used}
+        return governor, Seat(setting, governor, budget)

@@ -11,9 +11,10 @@ from mlx import nn
 from mlx_lm.models.base import scaled_dot_product_attention
 from mlx_lm.utils import dequantize_model, get_total_parameters
 
+from engine.cache.packed import Apart
 from engine.cpu.attention import attend
 from engine.cpu.functions import swiglu
-from engine.cpu.lanes import is_confined, on_cpu
+from engine.cpu.lanes import is_confined, on_cpu, own_lane
 from engine.cpu.products import SharedMatrix, across_lanes, can_share
 from engine.target.wiring import intercept
 
@@ -24,11 +25,11 @@ WIDE_ATTENTION = 10_000  # scores; below this MLX's own attention is as quick
 def fit_to_device(network: nn.Module) -> None:
     """Load the weights, ready for inference."""
     widen(network)
-    if on_cpu():
-        for module in network.modules():
+    for module in network.modules():
+        reroute_attention(module)
+        if on_cpu():
             _share_product(module)
             _share_feed_forward(module)
-            reroute_attention(module)
 
 
 def widen(network: nn.Module) -> None:
@@ -60,12 +61,27 @@ def _attention(
     sinks: mx.array | None = None,
 ) -> mx.array:
     """With one of mlx-lm's own caches, this is mlx-lm's own attention."""
-    ours = getattr(cache, "shares_attention", False) and sinks is None
+    if isinstance(keys, Apart):
+        return _attend_apart(queries, keys, values, scale, mask, sinks)
+    ours = on_cpu() and getattr(cache, "shares_attention", False) and sinks is None
     plain_mask = not isinstance(mask, mx.array) or (mask.ndim == 2 and mask.dtype == mx.bool_)
     wide = ours and queries.size // queries.shape[-1] * keys.shape[-2] >= WIDE_ATTENTION
     if wide and plain_mask and queries.dtype == mx.float32:
         return attend(queries, keys, values, scale, mask)
     return scaled_dot_product_attention(queries, keys, values, cache, scale, mask, sinks)
+
+
+def _attend_apart(
+    queries: mx.array, keys: Apart, values: Apart, scale: float, mask: Apart, sinks: mx.array | None
+) -> mx.array:
+    """Each text of a shared pass attends to its own cache."""
+    packed, outputs = keys.cache, []
+    own_queries = packed.packing.split(queries, 2)
+    each = zip(own_queries, keys.parts, values.parts, packed.caches, mask.parts, strict=True)
+    for text, (q, k, v, cache, visible) in enumerate(each):
+        with own_lane(text):
+            outputs.append(_attention(q, k, v, cache, scale, visible, sinks))
+    return mx.concatenate(outputs, axis=2)
 
 
 def _share_product(module: nn.Module) -> None:

@@ -11,6 +11,7 @@ from mlx_lm.models.cache import make_prompt_cache
 
 from engine.cache.cache import Cache, stand_in
 from engine.cache.layer import Layout
+from engine.cache.packed import Packing, pack
 from engine.cpu.lanes import arranged_for
 from engine.target.wiring import Taps, wire_positions, wire_recurrence
 from engine.tree import Tree
@@ -30,6 +31,15 @@ class Scores(NamedTuple):
     hidden: dict[int, mx.array]  # by tap, [rows, width]
 
 
+class Text(NamedTuple):
+    """One text's part in a pass: what `Model.score` takes."""
+
+    tokens: mx.array
+    cache: Cache
+    tree: Tree
+    taps: Sequence[int] = ()
+
+
 class Model:
     """Holds weights only. All that changes as a text grows lives in a `Cache`."""
 
@@ -39,6 +49,7 @@ class Model:
         self.kv_bits = kv_bits
         self.shape = Shape.TREE  # until the probe says otherwise
         self.limit: str | None = None  # why the shape is less than a tree
+        self.batch_limit: str | None = None  # why texts cannot share a pass, if they cannot
         self._language = getattr(network, "language_model", network)
         self._body = getattr(self._language, "model", None)
         self._taps = Taps(network.layers, getattr(self._body, "norm", None))
@@ -56,9 +67,25 @@ class Model:
         self, tokens: mx.array, cache: Cache, tree: Tree | None = None, taps: Sequence[int] = ()
     ) -> Scores:
         """One lazy pass over `tokens`: a chain, or an anchor and `tree`. The rows stay pending."""
-        layout = None if tree is None or tree.is_chain else _layout(tree, cache.length)
+        layout = None if tree is None else _layout(tree, cache.length)
         logits, hidden = self.score_batch(tokens[None], cache, taps, layout)
         return Scores(logits[0], {tap: state[0] for tap, state in hidden.items()})
+
+    def score_together(self, texts: Sequence[Text]) -> list[Scores]:
+        """One pass for several texts, each with an anchor and a tree (see cache/packed.py)."""
+        if len(texts) == 1:
+            return [self.score(*texts[0])]
+        packing = Packing([[t.cache.length + depth for depth in t.tree.depths] for t in texts])
+        caches = [t.cache.begin(t.tokens.size, _layout(t.tree, t.cache.length)) for t in texts]
+        tokens = mx.concatenate([text.tokens for text in texts])
+        taps = [tap for text in texts for tap in text.taps]
+        with arranged_for(tokens.size), self._taps.recording(taps) as hidden:
+            logits = self.network(tokens[None], cache=pack(caches, packing))
+        states = {tap: packing.split(state[0], 0) for tap, state in hidden.items()}
+        return [
+            Scores(own, {tap: states[tap][index] for tap in texts[index].taps})
+            for index, own in enumerate(packing.split(logits[0], 0))
+        ]
 
     def score_batch(
         self, tokens: mx.array, cache: Cache, taps: Sequence[int], layout: Layout | None = None
@@ -108,7 +135,9 @@ class Model:
         return make_prompt_cache(self.network)
 
 
-def _layout(tree: Tree, anchor: int) -> Layout:
+def _layout(tree: Tree, anchor: int) -> Layout | None:
+    if tree.is_chain:
+        return None
     sees = np.zeros((len(tree) + 1, len(tree) + 1), dtype=bool)
     for row, lineage in enumerate(tree.lineages):
         sees[row, lineage] = True

@@ -5,7 +5,7 @@ from mlx_lm.models.cache import make_prompt_cache
 
 from engine.cache.recurrent import RecurrentCache
 from engine.records import ANCHOR
-from engine.target.model import Model, Shape
+from engine.target.model import Model, Shape, Text
 from engine.tree import Node, Tree
 
 # What a model raises when it wants more of a cache or a RoPE than Hunch's stand-ins offer.
@@ -26,6 +26,32 @@ def settle_shape(model: Model) -> None:
             return
         model.limit = problem
     model.shape = Shape.NONE
+
+
+def settle_batching(model: Model) -> None:
+    """Set `model.batch_limit` unless texts that share a pass score as they do apart."""
+    if model.shape == Shape.NONE:
+        model.batch_limit = model.limit
+        return
+    try:
+        together, apart = model.score_together(_texts(model)), _texts(model)
+        logits = mx.concatenate([scores.logits for scores in together])
+        if not _agree(logits, mx.concatenate([model.score(*text).logits for text in apart])):
+            model.batch_limit = "it scores texts that share a pass differently"
+    except MISMATCH as error:
+        model.batch_limit = f"its layers refuse a shared pass ({type(error).__name__})"
+
+
+def _texts(model: Model) -> list[Text]:
+    """Two of different lengths, one of them with a draft."""
+    draft, _ = _forked_draft() if model.shape == Shape.TREE else _straight_draft()
+    texts = []
+    for read, tree in ((_DECOYS[:1], draft), (_TEXT[1:], Tree.of())):
+        cache = model.new_cache()
+        model.score(mx.array(read), cache)
+        cache.commit(range(len(read)))
+        texts.append(Text(mx.concatenate([mx.array(_TEXT[:1]), tree.tokens]), cache, tree))
+    return texts
 
 
 def _problem(model: Model, shape: Shape, expected: mx.array) -> str | None:

@@ -12,7 +12,10 @@ from typing import Any
 import mlx.core as mx
 from mlx import nn
 
+from engine.cache.packed import PackedRecurrence, Packing
 from engine.cache.recurrent import RecurrentCache
+
+Projection = Callable[[mx.array], mx.array]
 
 FINAL = -1  # the tap after the final norm; tap b >= 0 is the stream that enters layer b
 
@@ -78,24 +81,67 @@ def wire_recurrence(model: nn.Module) -> None:
             _Tape(module)
 
 
+class _Sharing:
+    """A mixer runs text by text, yet its first and last projections take all rows at once."""
+
+    def __init__(self, x: mx.array, packing: Packing) -> None:
+        self.parts = packing.split(x, 1)
+        self._x, self._packing = x, packing
+        self._first: dict[int, list[mx.array]] = {}
+        self._others: list[tuple[mx.array, Projection, mx.array]] = []
+
+    def project(self, name: int, linear: Projection, x: mx.array) -> mx.array:
+        text = next((index for index, part in enumerate(self.parts) if part is x), None)
+        if text is None:
+            self._others.append((linear(x), linear, x))
+            return self._others[-1][0]
+        if name not in self._first:
+            self._first[name] = self._packing.split(linear(self._x), 1)
+        return self._first[name][text]
+
+    def join(self, outputs: list[mx.array]) -> mx.array:
+        """The last projection is made again for all rows; the lazy first tries never run."""
+        last = [(linear, x) for y, linear, x in self._others if any(y is out for out in outputs)]
+        if len(last) != len(outputs):
+            return mx.concatenate(outputs, axis=1)
+        return last[0][0](mx.concatenate([x for _, x in last], axis=1))
+
+
 class _Tape:
     """Remembers a mixer's projections, so that its recurrence can be rerun without its weights."""
 
     def __init__(self, mixer: nn.Module) -> None:
         self._recording: list[mx.array] | None = None
         self._playing: Iterator[mx.array] | None = None
-        intercept(mixer, self._mix)
+        self._sharing: _Sharing | None = None
+        intercept(mixer, self._mix_each)
         for child in mixer.values():
             if isinstance(child, nn.Linear | nn.QuantizedLinear):
-                intercept(child, self._project)
+                intercept(child, partial(self._project, id(child)))
 
-    def _project(self, linear: Callable[[mx.array], mx.array], x: mx.array) -> mx.array:
+    def _project(self, name: int, linear: Projection, x: mx.array) -> mx.array:
         if self._playing is not None:
             return next(self._playing)
-        projected = linear(x)
+        projected = self._sharing.project(name, linear, x) if self._sharing else linear(x)
         if self._recording is not None:
             self._recording.append(projected)
         return projected
+
+    def _mix_each(self, mixer: Callable[..., Any], x: mx.array, *args: Any, **kwargs: Any) -> Any:
+        given = (*args, *kwargs.values())
+        packed = next((arg for arg in given if isinstance(arg, PackedRecurrence)), None)
+        if packed is None:
+            return self._mix(mixer, x, *args, **kwargs)
+        sharing = self._sharing = _Sharing(x, packed.packing)
+        outputs = []
+        try:
+            for part, cache in zip(sharing.parts, packed.caches, strict=True):
+                own = [cache if arg is packed else arg for arg in args]
+                named = {name: cache if arg is packed else arg for name, arg in kwargs.items()}
+                outputs.append(self._mix(mixer, part, *own, **named))
+        finally:
+            self._sharing = None
+        return sharing.join(outputs)
 
     def _mix(self, mixer: Callable[..., Any], x: mx.array, *args: Any, **kwargs: Any) -> Any:
         cache = next((a for a in (*args, *kwargs.values()) if isinstance(a, RecurrentCache)), None)
