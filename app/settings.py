@@ -8,6 +8,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
+from app.server.endpoint import DEFAULT_PORT
 from engine.request import Message, Request, Sampling, Speculation, check_range
 from models.defaults import default_model
 from models.errors import HunchError
@@ -26,6 +27,8 @@ STORED: dict[str, tuple[type, ...]] = {
     "thinking": (bool,),
     "system": (str, type(None)),
     "unload_minutes": (int, type(None)),
+    "serve": (bool,),
+    "port": (int,),
 }
 
 
@@ -43,17 +46,25 @@ class Settings:
     unload_minutes: int | None = None  # of idleness; None keeps the model loaded
     kv_bits: int | None = None
     stop: tuple[str, ...] = ()
+    serve: bool = False  # whether other apps may use the loaded model
+    port: int = DEFAULT_PORT
 
     def __post_init__(self) -> None:
         check_range("max-tokens", self.max_tokens, 1)
         check_range("unload-minutes", self.unload_minutes, 1)
+        check_range("port", self.port, 0, 65535)
+
+    @property
+    def guessing(self) -> Speculation:
+        """The choice of drafter and the switch together."""
+        return self.speculation if self.speculate else Speculation(drafter="none")
 
     def request(self, messages: list[Message]) -> Request:
         system = [Message("system", self.system)] if self.system else []
         return Request(
             messages=(*system, *messages),
             sampling=self.sampling,
-            speculation=self.speculation if self.speculate else Speculation(drafter="none"),
+            speculation=self.guessing,
             max_tokens=self.max_tokens,
             stop=self.stop,
             thinking=self.thinking,

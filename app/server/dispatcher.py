@@ -32,6 +32,10 @@ class Dispatcher:
         self._hearers: dict[Ticket, Hear] = {}
         self._stumbled = False
 
+    @property
+    def busy(self) -> bool:
+        return self._batch.busy or not self._inbox.empty()
+
     def submit(self, request: Request, cancelled: Callable[[], bool], hear: Hear) -> None:
         self._inbox.put(_Call(request, cancelled, hear))
 
@@ -44,10 +48,6 @@ class Dispatcher:
         if not self._batch.busy:
             self._admit(self._inbox.get())
         self._step()
-
-    def drain(self) -> None:
-        while self._batch.busy or not self._inbox.empty():
-            self._step()
 
     def generate(
         self, request: Request, cancelled: Callable[[], bool], on_progress: OnProgress

@@ -81,6 +81,10 @@ class MainWindow(QMainWindow):
         self.chat.welcome.library_asked.connect(lambda: pages.open("models"))
         self.chat.round_chosen.connect(self.show_round)
         self.chats.opened.connect(self._show_chat)
+        self.session.service.changed.connect(self._show_serving)
+
+    def _show_serving(self) -> None:
+        self.sidebar.serving.setVisible(bool(self.session.service.url))
 
     def _show_chat(self) -> None:
         if self.pages.current != "chat":  # otherwise the list keeps the keyboard

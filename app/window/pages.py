@@ -12,10 +12,11 @@ if TYPE_CHECKING:
     from app.compare.page import ComparePage
     from app.lab.page import LabPage
     from app.library.page import LibraryPage
+    from app.serving.page import ServerPage
 
 __all__ = ["PAGES", "Pages"]
 
-PAGES = ("chat", "compare", "models", "lab")
+PAGES = ("chat", "compare", "models", "lab", "server")
 
 
 class Pages(QStackedWidget):
@@ -55,3 +56,9 @@ class Pages(QStackedWidget):
         from app.lab.page import LabPage
 
         return LabPage(self._session)
+
+    @cached_property
+    def server(self) -> "ServerPage":
+        from app.serving.page import ServerPage
+
+        return ServerPage(self._session)

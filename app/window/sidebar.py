@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtWidgets import QFrame, QWidget
 
-from app.widgets.basics import column
+from app.widgets.basics import STRETCH, column, label, row
 from app.widgets.icons import IconButton
 from app.window.pages import PAGES, Pages
 
@@ -25,6 +25,11 @@ class Sidebar(QFrame):
         for place in self.places.values():
             place.setCheckable(True)
             place.setAutoExclusive(True)
+        self.serving = label(style="server-light")
+        self.serving.setProperty("tone", "live")
+        self.serving.setAccessibleName("The server is on")
+        self.places["server"].setLayout(row(STRETCH, self.serving, margins=(0, 0, 12, 0)))
+        self.serving.hide()
         self.places[pages.current].setChecked(True)
         pages.currentChanged.connect(lambda: self.places[pages.current].setChecked(True))
         layout = column(*self.places.values(), 14, gap=2, margins=(10, 12, 10, 10))

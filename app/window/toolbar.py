@@ -1,4 +1,4 @@
-"""The strip above the pages: the model for all of them, and the chat's drafter."""
+"""The strip above the pages: the model for all of them, and the drafter for chat and server."""
 
 from collections.abc import Callable
 
@@ -24,11 +24,12 @@ class Toolbar(QFrame):
         self.model_picker = ModelPicker("Model", session, self.shelf)
         self.drafter_picker = DrafterPicker("Drafter", session, self.shelf)
         self.speculate = Switch("Speculation")
-        inspector = IconButton("inspector", "Show or hide the inspector", on_inspector)
-        self._for_chat = frame(row(self.drafter_picker, 10, self.speculate, STRETCH, inspector))
+        self._inspector = IconButton("inspector", "Show or hide the inspector", on_inspector)
+        choices = row(self.drafter_picker, 10, self.speculate, STRETCH, self._inspector)
+        self._for_replies = frame(choices)
         sidebar = IconButton("sidebar", "Show or hide the sidebar", on_sidebar)
         layout = row(sidebar, self.model_picker, margins=(12, 11, 14, 11))
-        layout.addWidget(self._for_chat, 1)
+        layout.addWidget(self._for_replies, 1)
         layout.addStretch()
         self.setLayout(layout)
         self.speculate.clicked.connect(session.set_speculate)
@@ -38,7 +39,8 @@ class Toolbar(QFrame):
         self._refresh()
 
     def show_page(self, name: str) -> None:
-        self._for_chat.setVisible(name == "chat")
+        self._for_replies.setVisible(name in ("chat", "server"))
+        self._inspector.setVisible(name == "chat")
         self.shelf.rescan()
 
     def _refresh(self) -> None:

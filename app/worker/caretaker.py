@@ -27,7 +27,8 @@ class Caretaker(QObject):
         session = self._session
         if session.busy or session.progress or not session.info:
             return
-        minutes = session.store.current.unload_minutes
+        settings = session.store.current
+        minutes = None if settings.serve else settings.unload_minutes  # other apps count on it
         if minutes and time.monotonic() - self._last_use >= 60 * minutes:
             session.unload()
         elif memory_is_short():

@@ -9,13 +9,26 @@ from multiprocessing.connection import Connection
 from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
+from app.log import log
 from app.worker.awake import stay_awake
-from app.worker.protocol import AskCosts, Cancel, Command, Done, Event, Failed, Load, Shed
+from app.worker.protocol import (
+    AskCosts,
+    Cancel,
+    Command,
+    Done,
+    Event,
+    Failed,
+    Load,
+    Serve,
+    ServeWith,
+    Shed,
+)
 from engine.request import Request, Speculation
 from engine.train.job import TrainingJob
 from models.errors import ContextFullError, HunchError
 
 if TYPE_CHECKING:
+    from app.worker.hosting import Hosting
     from engine.engine import Engine
 
 
@@ -32,17 +45,21 @@ class Worker:
         self._events = events
         self._queue: SimpleQueue[tuple[int, Command]] = SimpleQueue()
         self._cancelled: set[int] = set()
-        self._sending = threading.Lock()  # downloads report from threads of their own
+        self._sending = threading.Lock()  # downloads and the server have threads of their own
         self._job = 0
+        self._hosting: Hosting | None = None
 
     def run(self) -> None:
         threading.Thread(target=self._listen, daemon=True).start()
         while True:
+            while self._hosting and self._queue.empty():
+                self._hosting.dispatcher.work()
             self._job, command = self._queue.get()
             rest = stay_awake()
             outcome = self._attempt(command)
             rest()
-            self._send(outcome)
+            if not isinstance(command, Serve) or isinstance(outcome, Failed):  # else it goes on
+                self._send(outcome)
             if isinstance(command, Load) and isinstance(outcome, Failed):
                 return
 
@@ -55,8 +72,12 @@ class Worker:
                 os._exit(0)  # the window is gone: do not hold a model's memory for nobody
             if isinstance(command, Cancel):
                 self._cancelled.add(job)
+                if self._hosting:
+                    self._hosting.stop(job)
             else:
                 self._queue.put((job, command))
+                if self._hosting:
+                    self._hosting.dispatcher.wake()
 
     def _attempt(self, command: Command) -> Done | Failed:
         try:
@@ -66,6 +87,7 @@ class Worker:
             return Failed(str(error), context_full=isinstance(error, ContextFullError))
         except Exception as error:  # noqa: BLE001 - the process's outer boundary
             traceback.print_exc()
+            log.exception("Unexpected error in the engine")
             cause = " ".join(f"{type(error).__name__}: {error}".split())
             return Failed(f"The engine met an unexpected error ({cause}); try again.")
         return Done()
@@ -83,9 +105,12 @@ class Worker:
             case Speculation():
                 return self._engine.prepare(command)
             case Request():
-                return self._engine.generate(command, self._is_cancelled)
+                return self._generate(command)
             case TrainingJob():
-                return self._engine.train(command, self._is_cancelled)
+                training = self._engine.train(command, self._is_cancelled)
+                return self._alone("training a drafter", training)
+            case Serve() | ServeWith():
+                return self._host(command)
             case AskCosts():
                 return [self._engine.costs()]
             case Shed():
@@ -93,11 +118,33 @@ class Worker:
             case _:
                 from engine.bench.run import run_bench
 
-                return run_bench(self._engine, command, self._is_cancelled)
+                bench = run_bench(self._engine, command, self._is_cancelled)
+                return self._alone("running its benchmark", bench)
+
+    def _generate(self, request: Request) -> Iterable[Event]:
+        if self._hosting:
+            return self._hosting.dispatcher.generate(request, self._is_cancelled, self._send)
+        return self._engine.generate(request, self._is_cancelled)
+
+    def _alone(self, doing: str, work: Iterable[Event]) -> Iterable[Event]:
+        return self._hosting.alone(doing, work, self._is_cancelled) if self._hosting else work
+
+    def _host(self, command: Serve | ServeWith) -> Iterable[Event]:
+        from app.worker.hosting import Hosting
+
+        self._hosting = self._hosting or Hosting(self._engine, self._send_for)
+        if isinstance(command, Serve):
+            self._hosting.start(self._job, command, self._is_cancelled)
+        else:
+            self._hosting.guess_with(command.speculation)
+        return []
 
     def _is_cancelled(self) -> bool:
         return self._job in self._cancelled
 
     def _send(self, event: Event) -> None:
+        self._send_for(self._job, event)
+
+    def _send_for(self, job: int, event: Event) -> None:
         with self._sending:
-            self._events.send((self._job, event))
+            self._events.send((job, event))

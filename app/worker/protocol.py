@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeAlias
 
+from app.server.endpoint import Endpoint
+from app.server.records import Listening, Traffic
 from engine.records import CostCurve, ModelInfo, Notice, Round
 from engine.request import Request, Speculation
 from engine.train.job import TrainingJob, TrainingProgress
@@ -32,6 +34,21 @@ class Shed:
 
 
 @dataclass(frozen=True, slots=True)
+class Serve:
+    """Answered by Listening, and then by Traffic beside later jobs until it is cancelled."""
+
+    endpoint: Endpoint
+    speculation: Speculation
+
+
+@dataclass(frozen=True, slots=True)
+class ServeWith:
+    """Changes the drafter for served requests that are yet to come."""
+
+    speculation: Speculation
+
+
+@dataclass(frozen=True, slots=True)
 class Cancel:
     """Ends the job whose number it is sent under, running or still queued."""
 
@@ -50,6 +67,10 @@ class Failed:
 
 
 # A Speculation asks for its drafters to be made ready, a Request for a reply.
-Command: TypeAlias = "Load | Speculation | Request | TrainingJob | BenchPlan | AskCosts | Shed"
-Result: TypeAlias = "ModelInfo | Round | TrainingProgress | BenchEvent | CostCurve"
+Command: TypeAlias = (
+    "Load | Speculation | Request | TrainingJob | BenchPlan | AskCosts | Shed | Serve | ServeWith"
+)
+Result: TypeAlias = (
+    "ModelInfo | Round | TrainingProgress | BenchEvent | CostCurve | Listening | Traffic"
+)
 Event: TypeAlias = "Progress | Result | Notice | Done | Failed"

@@ -9,6 +9,7 @@ from app.settings import SettingsStore
 from app.worker.job import Job
 from app.worker.process import DIED, EngineProcess, Listener
 from app.worker.protocol import Command, Done, Event, Failed, Load, Shed
+from app.worker.service import Service
 from engine.records import ModelInfo, Notice
 from engine.request import Request, Speculation
 from models.progress import Progress
@@ -33,6 +34,7 @@ class Session(QObject):
         self.process: EngineProcess | None = None
         self._jobs: list[Job] = []
         self._proven = Speculation()  # the last choice that this model accepted
+        self.service = Service(self)
 
     def choose_model(self, model: str) -> None:
         """Load a model. It is remembered only once it has loaded."""
@@ -66,7 +68,7 @@ class Session(QObject):
 
     @property
     def busy(self) -> bool:
-        return bool(self._jobs)
+        return bool(self._jobs or self.service.live)
 
     @property
     def errand(self) -> Job | None:
@@ -84,6 +86,8 @@ class Session(QObject):
 
     def unload(self) -> None:
         """Free all the model's memory. The next job loads it again."""
+        if self.store.current.serve:
+            self.service.switch(False)
         self.close()
         self.changed.emit()
 

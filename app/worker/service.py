@@ -1,0 +1,135 @@
+"""The window's side of the server: whether it runs, and the requests that it has seen."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
+
+from PySide6.QtCore import QObject, Signal
+
+from app.server.endpoint import Endpoint
+from app.server.records import Advanced, Arrived, Ended, Listening, Tally
+from app.worker.protocol import Event, Failed, Serve, ServeWith
+from engine.records import Notice, Span
+from engine.request import Speculation
+
+if TYPE_CHECKING:
+    from app.worker.session import Session
+
+KEPT = 20  # requests that have ended
+MOST_SPANS = 1200  # of one request; past this, the older half goes
+
+
+@dataclass(eq=False, slots=True)
+class Visit:
+    """One request, as the page shows it."""
+
+    arrived: Arrived
+    tally: Tally = field(default_factory=Tally)
+    spans: list[Span] = field(default_factory=list)
+    dropped: int = 0  # how many spans came before these
+    ended: Ended | None = None
+
+    def advance(self, event: Advanced) -> None:
+        self.tally.add(event.round)
+        self.spans += event.round.spans
+        if len(self.spans) > MOST_SPANS:
+            older = len(self.spans) - MOST_SPANS // 2
+            del self.spans[:older]
+            self.dropped += older
+
+
+class Service(QObject):
+    """While the `serve` setting is on, each engine that the session starts serves its model."""
+
+    changed = Signal()  # the address or the problem
+    visited = Signal()  # a request arrived, advanced or ended
+
+    def __init__(self, session: "Session") -> None:
+        super().__init__(session)
+        self._session, self._store = session, session.store
+        self.url: str | None = None  # set while it listens
+        self.problem: str | None = None  # why it could not
+        self.visits: list[Visit] = []  # the oldest first
+        self.live: dict[int, Visit] = {}
+        self._job: int | None = None
+        self._speculation = Speculation()
+        session.started.connect(self._resume)
+        self._store.changed.connect(self._follow_drafter)
+
+    def switch(self, on: bool) -> None:
+        self._stop()
+        self.problem = None
+        self._store.update(serve=on)
+        if on and self._session.process:
+            self._start(asked=True)
+        elif on:
+            self._session.restart()
+        self.changed.emit()
+
+    def _resume(self) -> None:
+        if self._store.current.serve:
+            self._start(asked=False)
+
+    def _start(self, asked: bool) -> None:
+        settings = self._store.current
+        assert self._session.process
+        self._speculation = settings.guessing
+        command = Serve(Endpoint(port=settings.port), self._speculation)
+        self._job = self._session.process.submit(command, partial(self._hear, asked))
+
+    def _stop(self) -> None:
+        if self._job is not None and self._session.process:
+            self._session.process.cancel(self._job)
+        self._go_down("The server was stopped.")
+
+    def _follow_drafter(self) -> None:
+        chosen, process = self._store.current.guessing, self._session.process
+        if process and self._job is not None and chosen != self._speculation:
+            self._speculation = chosen
+            process.submit(ServeWith(chosen), lambda _: None)
+
+    def _hear(self, asked: bool, event: Event) -> None:
+        match event:
+            case Listening():
+                self.url = event.url
+                self.changed.emit()
+            case Arrived():
+                self.visits.append(visit := Visit(event))
+                self.live[event.number] = visit
+                self._note_visits()
+            case Advanced():
+                self.live[event.number].advance(event)
+                self.visited.emit()
+            case Ended():
+                self._end(event)
+            case Notice():
+                self._session.noticed.emit(event.text)
+            case Failed():
+                self._fail(event.message, asked)
+
+    def _end(self, event: Ended) -> None:
+        if visit := self.live.pop(event.number, None):
+            visit.ended = event
+        elif event.message:
+            self.visits.append(Visit(Arrived(event.number, "", ""), ended=event))
+        stale = [visit for visit in self.visits if visit.ended][:-KEPT]
+        self.visits = [visit for visit in self.visits if visit not in stale]
+        self._note_visits()
+
+    def _fail(self, message: str, asked: bool) -> None:
+        self._go_down("The engine stopped before this reply was finished.")
+        if self._session.process:  # the engine is well, so the port was the trouble
+            self.problem = message
+            self._store.update(serve=False)
+            if not asked:  # then the user may be on any page
+                self._session.noticed.emit(f"The server is off. {message}")
+        self.changed.emit()
+
+    def _go_down(self, reason: str) -> None:
+        self._job = self.url = None
+        for number in list(self.live):
+            self._end(Ended(number, "error", reason))
+
+    def _note_visits(self) -> None:
+        self.visited.emit()
+        self._session.activity_changed.emit()

@@ -1,0 +1,104 @@
+"""The server in front of a real engine, on a tiny model."""
+
+import random
+from collections import Counter
+from functools import partial
+
+import openai
+import pytest
+
+from app.server.dispatcher import Dispatcher
+from app.server.records import Defaults, Offering
+from engine.engine import Engine
+from engine.request import Message, Request, Sampling, Speculation
+from engine.summary import summarise
+from tests.app.server.harness import CHAT, beside
+
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # OpenAI's view of raw completions
+NGRAM = Speculation("ngram", budget=3)
+PROMPTS = [f"w{n} " * (n + 1) for n in range(6)]
+
+
+@pytest.fixture(scope="module")
+def engine(tiny_llama):
+    return Engine(tiny_llama)
+
+
+@pytest.fixture
+def dispatcher(engine):
+    return Dispatcher(engine.batch(), lambda _: None)
+
+
+@pytest.fixture
+def served(serve, engine, dispatcher):
+    return serve(Offering(engine.info, engine.tool_format, Defaults(NGRAM)), dispatcher.submit)
+
+
+def alone(engine, prompt, raw):
+    """What plain decoding gives with nothing beside it."""
+    sampling, plain = Sampling(temperature=0.8, seed=len(prompt)), Speculation("none")
+    request = Request((Message("user", prompt),), sampling, plain, max_tokens=6, raw=raw)
+    return summarise(list(engine.generate(request))).text
+
+
+def ask(served, prompt, raw, stream):
+    options = {"temperature": 0.8, "seed": len(prompt), "max_tokens": 6, "stream": stream}
+    if raw:
+        reply = served.openai.completions.create(model="any", prompt=prompt, **options)
+        return "".join(each.choices[0].text for each in (reply if stream else [reply]))
+    reply = served.chat(messages=[{"role": "user", "content": prompt}], **options)
+    if stream:
+        return "".join(chunk.choices[0].delta.content or "" for chunk in reply)
+    return reply.choices[0].message.content
+
+
+def test_mixed_requests_from_eight_clients_lose_no_answer(served, engine, dispatcher):
+    expected = {(p, raw): alone(engine, p, raw) for p in PROMPTS for raw in (False, True)}
+    assert len(set(expected.values())) == len(expected)
+
+    def client(seed):
+        dice, done = random.Random(seed), Counter()
+        for kind in dice.choices(["ask", "leave", "garble", "overflow"], [6, 2, 1, 1], k=25):
+            prompt, raw, stream = dice.choice(PROMPTS), dice.random() < 0.3, dice.random() < 0.5
+            if kind == "ask":
+                assert ask(served, prompt, raw, stream) == expected[prompt, raw]
+            elif kind == "leave":
+                with served.dial(stream=stream) as line:
+                    assert not stream or b"200 OK" in line.recv(100)
+            elif kind == "garble":
+                assert served.http.post(CHAT, json={"messages": prompt}).status_code == 400
+            else:
+                with pytest.raises(openai.BadRequestError, match="context holds 512"):
+                    ask(served, "x" * 600, raw, stream)
+            done[kind] += 1
+        return done
+
+    done = sum(beside(dispatcher, *(partial(client, seed) for seed in range(8))), Counter())
+    outcomes = Counter(served.ending().outcome for _ in range(200))
+    assert outcomes["error"] == done["garble"] + done["overflow"] > 0
+    assert outcomes["left"] > 0 and done["ask"] > 100
+    dispatcher.wake()
+    dispatcher.work()
+    assert not dispatcher.busy and served.http.get("/health").json()["requests"] == 0
+
+
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_client_that_leaves_frees_its_slot_in_the_next_round(served, engine, dispatcher, stream):
+    with served.dial(stream=stream, temperature=0):
+        dispatcher.work()
+        assert engine.batch().running == 1
+    assert served.ending().outcome == "left"
+    dispatcher.work()
+    assert not engine.batch().busy
+
+
+def test_a_defect_fails_one_request_and_not_the_server(served, dispatcher, monkeypatch):
+    def broken(*_):
+        raise KeyError("a defect")
+
+    for place in ("engine.batch.play_round", "engine.text.prompt._turn"):
+        with monkeypatch.context() as patch:
+            patch.setattr(place, broken)
+            (failed,) = beside(dispatcher, served.post)
+        assert failed.status_code == 500 and "a defect" in failed.json()["error"]["message"]
+    assert beside(dispatcher, partial(served.post, max_tokens=2))[0].status_code == 200

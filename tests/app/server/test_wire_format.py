@@ -1,0 +1,210 @@
+"""What goes over the wire, held against the `openai` package's own types."""
+
+import json
+
+import openai
+import pytest
+from mlx_lm.tool_parsers import json_tools
+from openai.types import Completion, ErrorObject, Model
+from openai.types import completion_create_params as text_params
+from openai.types.chat import ChatCompletion, ChatCompletionChunk
+from openai.types.chat import completion_create_params as chat_params
+
+from app.server.bodies import HARMLESS, ChatBody, TextBody
+from app.server.errors import ApiError
+from app.server.records import Tally
+from engine.records import Kind
+from engine.request import Message, Sampling, ToolCall
+from engine.summary import summarise
+from engine.text.tools import ToolFormat
+from models.errors import ContextFullError
+from tests.app.server.harness import CHAT, HELLO, offering
+from tests.app.window.script import scripted
+
+JSON_TOOLS = ToolFormat("<tool_call>", "</tool_call>", json_tools.parse_tool_call)
+WEATHER = {"type": "function", "function": {"name": "weather", "parameters": {"type": "object"}}}
+THOUGHTFUL = [
+    scripted(0, ("Hm.", Kind.PLAIN), reasoning=True),
+    scripted(1, ("It", Kind.ACCEPTED), (" was", Kind.REJECTED), (" is", Kind.CORRECTION)),
+    scripted(2, (" é\u2028", Kind.ACCEPTED), ("so", Kind.BONUS), finish_reason="length"),
+]
+
+
+def call_of(city):
+    return f'<tool_call>\n{{"name": "weather", "arguments": {{"city": "{city}"}}}}\n</tool_call>'
+
+
+def test_a_whole_reply_has_the_answer_the_reasoning_and_the_guesses(served, script):
+    script.rounds = THOUGHTFUL
+    reply = ChatCompletion.model_validate(served.post().json(), strict=True)
+    (choice,), usage = reply.choices, reply.usage
+    assert (choice.message.content, choice.message.reasoning_content) == ("It is é\u2028so", "Hm.")
+    assert (choice.finish_reason, reply.model) == ("length", "owner/model")
+    assert (usage.prompt_tokens, usage.completion_tokens, usage.total_tokens) == (10, 5, 15)
+    details = usage.completion_tokens_details
+    assert (details.accepted_prediction_tokens, details.rejected_prediction_tokens) == (2, 1)
+
+
+def test_a_stream_is_chunks_then_usage_then_done(served, script):
+    script.rounds = THOUGHTFUL
+    response = served.post(stream=True, stream_options={"include_usage": True})
+    assert response.headers["content-type"].startswith("text/event-stream")
+    *lines, done = [line.removeprefix("data: ") for line in response.text.splitlines() if line]
+    *chunks, closing, usage = (ChatCompletionChunk.model_validate_json(line) for line in lines)
+    deltas = [chunk.choices[0].delta for chunk in chunks]
+    assert deltas[0].role == "assistant" and deltas[0].reasoning_content == "Hm."
+    assert "".join(delta.content or "" for delta in deltas) == "It is é\u2028so"
+    assert closing.choices[0].finish_reason == "length" and closing.id == chunks[0].id
+    assert (usage.choices, usage.usage.completion_tokens, done) == ([], 5, "[DONE]")
+
+
+def test_each_round_reaches_the_client_before_the_next_is_played(served, script):
+    script.rounds = [scripted(0, ("One", Kind.PLAIN))]
+    stream = served.chat(stream=True)
+    assert next(stream).choices[0].delta.content == "One"
+    call = script.call()
+    call.hear(scripted(1, (" two", Kind.PLAIN)))
+    assert next(stream).choices[0].delta.content == " two"
+    call.hear(ApiError(500, "Out of memory."))
+    with pytest.raises(openai.APIError, match="Out of memory"):
+        next(stream)
+
+
+@pytest.mark.filterwarnings("ignore:deprecated")
+def test_a_raw_completion_skips_the_template_and_can_echo(served, script):
+    response = served.http.post("/v1/completions", json={"prompt": ["Is it? "], "echo": True})
+    assert Completion.model_validate(response.json()).choices[0].text == "Is it? Yes."
+    request = script.call().request
+    assert (request.raw, request.messages[0].text, request.max_tokens) == (True, "Is it? ", 16)
+    chunks = list(served.openai.completions.create(model="any", prompt="\n", stream=True))
+    assert [(c.choices[0].text, c.choices[0].finish_reason) for c in chunks] == [
+        ("Yes.", None),
+        ("", "stop"),
+    ]
+
+
+def test_the_loaded_model_is_the_only_one_and_answers_to_any_name(served):
+    (card,) = served.http.get("/v1/models").json()["data"]
+    assert Model.model_validate(card).id == served.openai.models.retrieve("owner/model").id
+    with pytest.raises(openai.NotFoundError):
+        served.openai.models.retrieve("other/model")
+    assert served.chat(model="../some/folder").model == "owner/model"
+    for status, response in (
+        (404, served.http.post("/v1/embeddings")),
+        (405, served.http.get(CHAT)),
+    ):
+        assert response.status_code == status and CHAT in response.json()["error"]["message"]
+
+
+def test_options_reach_the_engine_over_the_servers_defaults(serve, script):
+    defaults = {"sampling": Sampling(top_p=0.5, temperature=2), "system": "Be brief."}
+    served = serve(offering(can_think=True, max_tokens=9, **defaults))
+    extras = {"top_k": -1, "min_p": 0.1, "repetition_penalty": 1.2}
+    parts = [{"type": "text", "text": "Hel"}, {"type": "text", "text": "lo"}]
+    served.chat(
+        messages=[{"role": "user", "content": parts}],
+        **{"temperature": 0, "seed": -1, "presence_penalty": 1, "frequency_penalty": -1},
+        **{"stop": "end", "max_completion_tokens": 7, "reasoning_effort": "none"},
+        extra_body=extras,
+    )
+    request = script.call().request
+    assert request.messages == (Message("system", "Be brief."), Message("user", "Hello"))
+    assert request.sampling == Sampling(0, 0.5, 0, 0.1, 1.2, 1, -1, 2**64 - 1)
+    assert (request.stop, request.max_tokens, request.thinking) == (("end",), 7, False)
+    served.chat(messages=[{"role": "developer", "content": "Rhyme."}, *HELLO])
+    request = script.call().request
+    assert (request.messages[0], request.max_tokens) == (Message("system", "Rhyme."), 9)
+
+
+def test_options_that_ask_for_nothing_are_accepted(served):
+    idle = {"n": 1, "logprobs": False, "logit_bias": {}, "store": False, "top_p": None, "user": "a"}
+    reply = served.chat(**idle, tools=[], response_format={"type": "text"}, audio=None)
+    assert reply.choices[0].message.content == "Yes."
+
+
+def test_every_other_option_of_openai_is_refused_by_name():
+    pairs = (
+        (ChatBody, chat_params.CompletionCreateParamsBase, {"messages": HELLO}),
+        (TextBody, text_params.CompletionCreateParamsBase, {"prompt": "Hello"}),
+    )
+    for body, params, needed in pairs:
+        for name in params.__annotations__.keys() - body.model_fields.keys() - HARMLESS:
+            with pytest.raises(ApiError) as refusal:
+                body.read(json.dumps({**needed, name: 2}).encode())
+            assert (refusal.value.code, refusal.value.param) == ("unsupported_parameter", name)
+
+
+def test_a_bad_body_is_refused_with_its_cause(served, script):
+    image = [{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "x"}}]}]
+    strict = {**WEATHER, "function": {"name": "weather", "strict": True}}
+    cases = [
+        ({"n": 2}, "set it to 1"),
+        ({"temprature": 1}, "`temprature`"),
+        ({"temperature": -1}, "temperature must be"),
+        ({"temperature": "hot"}, "`temperature`"),
+        ({"max_tokens": 0}, "`max_tokens`"),
+        ({"stop": ["a", ""]}, "`stop[1]`"),
+        ({"messages": []}, "`messages`"),
+        ({"messages": [{"content": "Hi"}]}, "`messages[0].role` is missing"),
+        ({"messages": [{"role": "user", "content": " "}]}, "prompt is empty"),
+        ({"messages": image}, "only text"),
+        ({"response_format": {"type": "json_object"}}, "`response_format`"),
+        ({"reasoning_effort": "none"}, "no switch"),
+        ({"tools": [WEATHER]}, "cannot call tools"),
+        ({"tools": [strict]}, "`tools[0].function.strict`"),
+        ({"tool_choice": "required"}, "`tool_choice`"),
+    ]
+    answers = [(served.post(**options), cause) for options, cause in cases]
+    json_type = {"Content-Type": "application/json"}
+    for raw in (b"", b"[]", b"{", b"\xff", b"[" * 100_000, b'{"top_p": NaN}', b'{"\\ud800": 1}'):
+        answers.append((served.http.post(CHAT, content=raw, headers=json_type), "JSON"))
+    for response, cause in answers:
+        error = ErrorObject.model_validate(response.json()["error"])
+        assert (response.status_code, error.type) == (400, "invalid_request_error")
+        assert cause in error.message
+    assert script.uncalled
+
+
+def test_a_streamed_request_that_the_engine_refuses_gets_a_status(served, script):
+    script.rounds = [ContextFullError("Too long.")]
+    with pytest.raises(openai.BadRequestError) as refusal:
+        served.chat(stream=True)
+    assert refusal.value.code == "context_length_exceeded"
+
+
+def test_tool_calls_go_out_and_their_results_come_back(serve, script):
+    served = serve(offering(JSON_TOOLS))
+    script.say("Looking.\n", call_of("Oslo"), "\n", call_of("Köln"))
+    whole = served.chat(tools=[WEATHER]).choices[0]
+    with served.openai.chat.completions.stream(model="m", messages=HELLO, tools=[WEATHER]) as flow:
+        streamed = flow.get_final_completion().choices[0]
+    for choice in (whole, streamed):
+        assert (choice.finish_reason, choice.message.content) == ("tool_calls", "Looking.")
+        arguments = [json.loads(call.function.arguments) for call in choice.message.tool_calls]
+        assert arguments == [{"city": "Oslo"}, {"city": "Köln"}]
+        assert json.loads(script.call().request.tools[0])["function"]["name"] == "weather"
+
+    oslo = streamed.message.tool_calls[0].id
+    result = {"role": "tool", "tool_call_id": oslo, "content": ""}
+    served.chat(tools=[WEATHER], messages=[*HELLO, streamed.message, result])
+    _, asked, answered = script.call().request.messages
+    assert asked.tool_calls[0] == ToolCall(oslo, "weather", '{"city": "Oslo"}')
+    assert answered == Message("tool", "", tool_call_id=oslo, name="weather")
+
+
+def test_tool_calls_can_be_limited_to_one_or_to_none(serve, script):
+    served = serve(offering(JSON_TOOLS))
+    script.say(call_of("Oslo"), call_of("Rome"))
+    message = served.chat(tools=[WEATHER], parallel_tool_calls=False).choices[0].message
+    assert (message.content, len(message.tool_calls)) == (None, 1)
+    assert script.call().request.tools
+    assert served.chat(tools=[WEATHER], tool_choice="none").choices[0].message.tool_calls is None
+    assert script.call().request.tools == ()
+
+
+def test_the_running_figures_are_those_of_the_summary():
+    tally, summary = Tally(), summarise(THOUGHTFUL)
+    for round_ in THOUGHTFUL:
+        tally.add(round_)
+    assert tally.tokens_per_second == pytest.approx(summary.tokens_per_second)
+    assert (tally.drafted, tally.accepted) == (summary.drafted, summary.accepted)

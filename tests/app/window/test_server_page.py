@@ -1,0 +1,143 @@
+import socket
+from concurrent.futures import ThreadPoolExecutor
+
+import openai
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QGuiApplication
+
+from app.server.records import Advanced, Arrived, Ended, Listening
+from app.serving.visits import MOST_CARDS
+from app.worker.caretaker import Caretaker
+from app.worker.process import DIED
+from app.worker.protocol import Failed, Serve, ServeWith
+from app.worker.service import KEPT, MOST_SPANS
+from engine.records import Kind
+from engine.train.job import TrainingJob
+from tests.app.server.harness import HELLO, client_of
+from tests.app.window.script import click, finish, scripted, send, wait
+
+URL = "http://127.0.0.1:8080/v1"
+
+
+@pytest.fixture
+def page(qtbot, window):
+    """The page of a scripted engine that serves."""
+    click(qtbot, window.sidebar.places["server"])
+    click(qtbot, window.pages.server.switch)
+    window.session.process.say(Listening(URL))
+    return window.pages.server
+
+
+def test_requests_show_their_tokens_and_how_they_ended(qtbot, window, page):
+    click(qtbot, page.copy)
+    assert QGuiApplication.clipboard().text() == URL and window.sidebar.serving.isVisible()
+    say = window.session.process.say
+    round_ = scripted(0, ("It", Kind.ACCEPTED), (" was", Kind.REJECTED), (" is", Kind.CORRECTION))
+    say(Arrived(1, "<b>curl", "Is it?"), Advanced(1, round_), Ended(2, "error", "No such option."))
+    wait(qtbot, lambda: len(page.visits.cards) == 2)
+    running, refused = (page.visits.cards[visit] for visit in window.session.service.visits)
+    wait(qtbot, lambda: running.text.toPlainText() == "It was is")
+    assert (running.state.text(), refused.state.text()) == ("Writing", "Refused")
+    assert "1 of 2 guesses kept" in running.figures.text()
+    assert not window.toolbar.model_picker.isEnabled()  # a swap would break the reply off
+    say(Ended(1, "left"))
+    wait(qtbot, lambda: running.state.text() == "Client left")
+    assert window.toolbar.model_picker.isEnabled()
+
+
+def test_what_is_kept_and_drawn_is_bounded(qtbot, window, page):
+    say, service = window.session.process.say, window.session.service
+    say(*(Ended(number, "error", "No.") for number in range(100)))
+    assert len(service.visits) == KEPT
+    say(*(Arrived(number, "", "") for number in range(100, 150)))
+    say(*[Advanced(100, scripted(1, *[("a ", Kind.PLAIN)] * 100))] * 40)
+    say(Advanced(100, scripted(2, ("end", Kind.PLAIN))))
+    wait(qtbot, lambda: len(page.visits.cards) == MOST_CARDS)
+    card = page.visits.cards[service.live[100]]
+    wait(qtbot, lambda: card.text.toPlainText().endswith("end"))
+    assert len(card.text.toPlainText().split()) <= MOST_SPANS
+    assert page.count.text() == "50 under way"
+
+
+def test_a_port_in_use_turns_the_switch_off_and_another_can_be_typed(qtbot, window, page):
+    process = window.session.process
+    process.say(Failed("Port 8080 is in use; choose another."), last=True)
+    assert "in use" in page.error.message.text() and not page.switch.isChecked()
+    page.port.setText("80")
+    click(qtbot, page.switch)
+    assert "1024" in page.error.message.text() and not page.switch.isChecked()
+    page.port.setText("9000")
+    qtbot.keyClick(page.port, Qt.Key.Key_Return)
+    click(qtbot, page.switch)
+    assert process.command.endpoint.port == 9000 and page.error.isHidden()
+
+
+def test_it_comes_back_after_a_crash_a_model_change_and_a_launch(
+    qtbot, window, page, launch_scripted
+):
+    session = window.session
+    session.process.say(Arrived(1, "curl", "Hello"))
+    session.process.died.emit()
+    assert page.error.message.text() == DIED and session.service.visits[0].ended.message
+    assert not window.sidebar.serving.isVisible() and not session.busy
+    for revive in (lambda: click(qtbot, page.retry), lambda: session.choose_model("owner/other")):
+        revive()
+        assert page.status.text() == "Starting…"
+        session.process.load()
+        assert isinstance(session.process.command, Serve)
+        session.process.say(Listening(URL))
+    assert page.status.text() == "Serving other"
+    window.close()
+    assert isinstance(launch_scripted().session.process.command, Serve)
+
+
+def test_it_follows_the_drafter_outlasts_idleness_and_ends_with_an_unload(qtbot, window, page):
+    session = window.session
+    click(qtbot, window.toolbar.speculate)
+    (told,) = [job for job, _ in session.process.jobs.values() if isinstance(job, ServeWith)]
+    assert told.speculation.drafter == "none"
+    session.store.update(unload_minutes=5)
+    caretaker = Caretaker(session)
+    caretaker._last_use -= 3600
+    caretaker.check()
+    assert session.service.url == URL
+    session.unload()
+    assert not page.switch.isChecked() and page.status.text() == "The server is off"
+
+
+def test_the_real_engine_serves_beside_the_chat_and_pauses_for_training(qtbot, launch, tiny_llama):
+    window = launch(tiny_llama)
+    session, service = window.session, window.session.service
+    session.store.override(port=0)
+    session.set_speculate(False)
+    service.switch(True)
+    wait(qtbot, lambda: service.url)
+    client = client_of(service.url)
+
+    def ask():
+        options = {"model": "any", "messages": HELLO, "temperature": 0, "max_tokens": 12}
+        return client.chat.completions.create(**options).choices[0].message.content
+
+    with ThreadPoolExecutor() as pool:
+        answers = [pool.submit(ask) for _ in range(3)]
+        send(qtbot, window, "Hello")
+        finish(qtbot, window)
+        assert {answer.result() for answer in answers} == {window.chat.conversation.turns[0].answer}
+
+    heard = []
+    pause = session.submit(TrainingJob(), heard.append)
+    wait(qtbot, lambda: heard)
+    with pytest.raises(openai.InternalServerError, match="training a drafter"):
+        ask()
+    pause()
+    wait(qtbot, lambda: not session.busy)
+    assert ask() == answers[0].result()
+
+    service.switch(False)
+    wait(qtbot, lambda: not listens(client.base_url.port))
+
+
+def listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
