@@ -94,6 +94,7 @@ class DoctorDialog(ReportDialog):
 
     def _stop(self) -> None:
         self.process.kill()
+        self.process.waitForFinished()  # at once; Qt warns of a process that outlives its object
 
 
 def _doctor_command() -> list[str]:

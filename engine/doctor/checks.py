@@ -49,6 +49,7 @@ def checks(folder: Path) -> Iterator[Check]:
             yield Check(cache, drafter, partial(patient.try_drafter, drafter))
         for rule in () if "draft" in build.refuses else get_args(Acceptance):
             yield Check(cache, f"sampling, {rule}", partial(patient.try_sampling, rule))
+        yield Check(cache, "two at once", patient.try_batch)
 
 
 def _bundled_heads() -> str:

@@ -1,16 +1,18 @@
 """One tiny model with one kind of cache, and the trials that it is put through."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from engine.batch import Ticket
 from engine.doctor import tiny
 from engine.doctor.reference import Reference
 from engine.doctor.weights import write_head
 from engine.drafters.table import NEURAL
 from engine.engine import Engine
-from engine.records import Round
+from engine.records import Notice, Round
 from engine.request import Acceptance, Message, Request, Sampling, Speculation
 from engine.summary import Summary, summarise
 from models.errors import HunchError
@@ -19,7 +21,7 @@ PROMPT = "The quick brown fox jumps over the lazy dog; PACK MY BOX (with 5 dozen
 LENGTH = 24  # the sliding window is 16
 BUDGET = 4
 GREEDY = Sampling(temperature=0)
-TOP_K = 3
+SAMPLED = Sampling(temperature=1, top_k=3, seed=0)
 
 
 class MisbehaviourError(Exception):
@@ -52,14 +54,29 @@ class Patient:
         return _tally(reply)
 
     def try_sampling(self, rule: Acceptance) -> str:
-        sampling = Sampling(temperature=1, top_k=TOP_K, seed=0)
-        reply = self._reply(sampling, self._speculation("draft", rule))
+        reply = self._reply(SAMPLED, self._speculation("draft", rule))
         if self._reference.first_fault(reply.token_ids) is None:
             raise MisbehaviourError("it always took the likeliest token")
         return _tally(reply)
 
+    def try_batch(self) -> str:
+        """Two replies that part ways, as the server runs them."""
+        batch = self._engine.batch()
+        speculation = self._speculation("none" if "draft" in self._build.refuses else "draft")
+        rounds: dict[Ticket, list[Round]] = {
+            batch.add(_request(sampling, speculation)): [] for sampling in (GREEDY, SAMPLED)
+        }
+        while batch.busy:
+            for ticket, event in batch.step():
+                if isinstance(event, HunchError):
+                    raise event
+                if isinstance(event, Round):
+                    rounds[ticket].append(event)
+        replies = [self._checked(ticket.request, its) for ticket, its in rounds.items()]
+        return " and ".join(str(len(reply.token_ids)) for reply in replies) + " tokens"
+
     def _refusal(self, drafter: str) -> str:
-        engine = self._engine
+        engine = self._engine  # outside the `try`: a model that fails to load is no refusal
         try:
             engine.prepare(Speculation(drafter, self._model if drafter in NEURAL else None))
         except HunchError:
@@ -67,10 +84,13 @@ class Patient:
         raise MisbehaviourError("it was not refused")
 
     def _reply(self, sampling: Sampling, speculation: Speculation) -> Summary:
-        request = Request((Message("user", PROMPT),), sampling, speculation, LENGTH)
-        reply = summarise([e for e in self._engine.generate(request) if isinstance(e, Round)])
-        ended = (tiny.END,) if len(reply.token_ids) < LENGTH else ()
-        fault = self._reference.first_fault((*reply.token_ids, *ended), sampling.top_k or 1)
+        request = _request(sampling, speculation)
+        return self._checked(request, self._engine.generate(request))
+
+    def _checked(self, request: Request, events: Iterable[Round | Notice]) -> Summary:
+        reply = summarise([event for event in events if isinstance(event, Round)])
+        tokens = reply.token_ids if len(reply.token_ids) == LENGTH else (*reply.token_ids, tiny.END)
+        fault = self._reference.first_fault(tokens, request.sampling.top_k or 1)
         if fault is not None:
             raise MisbehaviourError(f"token {fault + 1} is not one that mlx-lm would choose")
         return reply
@@ -101,6 +121,10 @@ class Patient:
     @cached_property
     def _reference(self) -> Reference:
         return Reference(Path(self._model), PROMPT, self._build.kv_bits)
+
+
+def _request(sampling: Sampling, speculation: Speculation) -> Request:
+    return Request((Message("user", PROMPT),), sampling, speculation, LENGTH)
 
 
 def _tally(reply: Summary) -> str:

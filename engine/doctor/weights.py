@@ -3,21 +3,38 @@
 from pathlib import Path
 
 import mlx.core as mx
+from mlx import nn
 
 from engine.doctor.tiny import VOCABULARY
+from engine.heads.block import BlockHead
+from engine.heads.block.layouts import read_design
 from engine.target.load import load_model
+from engine.target.model import Model
 from engine.train.export import export
-from engine.train.recipes import RECIPES
+from engine.train.recipes import RECIPES, Config
 from models.locate import locate
 from models.trained import mark
 
 
 def write_head(folder: Path, model: str, kind: str) -> str:
     """An untrained head, as `hunch train` would save it. Returns its folder as a string."""
-    target, tokens = load_model(locate(model)), list(range(0, VOCABULARY, 2))
-    recipe = RECIPES[kind]
-    config = recipe.config(target, tokens)
-    config["hunch"] |= mark(target.checkpoint, kind, 0)
+    target = load_model(locate(model))
     mx.random.seed(0)
-    export(recipe.build(config, target, tokens), config, folder)
+    head, config = _dspark(target) if kind == "dspark" else _trainable(kind, target)
+    config["hunch"] |= mark(target.checkpoint, kind, 0)
+    export(head, config, folder)
     return str(folder)
+
+
+def _trainable(kind: str, target: Model) -> tuple[nn.Module, Config]:
+    tokens = list(range(0, VOCABULARY, 2))
+    config = RECIPES[kind].config(target, tokens)
+    return RECIPES[kind].build(config, target, tokens), config
+
+
+def _dspark(target: Model) -> tuple[nn.Module, Config]:
+    """Hunch trains none. It is DFlash with a Markov head and a confidence head."""
+    config = RECIPES["dflash"].config(target, list(range(VOCABULARY)))
+    config |= {"speculators_model_type": "dspark", "markov_rank": 16}
+    design = read_design(config, ["confidence_head.proj.weight"], target)
+    return BlockHead(design, target), config
