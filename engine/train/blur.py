@@ -10,7 +10,7 @@ import numpy as np
 
 from engine.train.corpus import Conversation
 
-STRENGTH = 0.5  # in standard deviations of each feature
+STRENGTH = 0.25  # in standard deviations of each feature
 SPARE_ROWS = 4096
 
 

@@ -8,7 +8,7 @@ from models.errors import HunchError
 
 __all__ = ["MAX_MINUTES", "TRAINABLE", "TrainingJob", "TrainingProgress"]
 
-TRAINABLE = ("eagle", "mtp")
+TRAINABLE = ("eagle", "mtp", "medusa", "dflash")
 MAX_MINUTES = 7 * 24 * 60
 
 
@@ -25,7 +25,7 @@ class TrainingJob:
 
     def __post_init__(self) -> None:
         if self.drafter not in TRAINABLE:
-            raise HunchError(f"Cannot train {self.drafter!r}; choose {' or '.join(TRAINABLE)}.")
+            raise HunchError(f"Cannot train {self.drafter!r}; choose from {', '.join(TRAINABLE)}.")
         check_range("minutes", self.minutes, 0.01, MAX_MINUTES)
         check_range("seed", self.seed, 0, 2**32 - 1)
 

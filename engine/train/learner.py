@@ -1,31 +1,32 @@
 """A head, its optimizer and the corpus: one step of learning at a time."""
 
 from collections.abc import Iterator
+from functools import partial
 from itertools import count, islice
 from typing import Any
 
 import mlx.core as mx
 import numpy as np
-from mlx import nn, optimizers
+from mlx import optimizers
 from mlx.utils import tree_flatten, tree_map, tree_unflatten
 
 from engine.cpu.fit import reroute_attention
 from engine.cpu.lanes import lanes, own_lane
 from engine.heads.borrowed import Borrowed
-from engine.heads.head import Head
-from engine.target.model import Model
 from engine.target.wiring import FINAL, wire_positions
 from engine.train.blur import Blur
-from engine.train.corpus import Batch, Corpus
-from engine.train.objective import DEPTH_WEIGHTS, Lesson, Unrolled, first_guesses, gradients
-from engine.train.start import start_well
+from engine.train.corpus import Batch, Conversation, Corpus
+from engine.train.methods.method import Method
+from engine.train.objective import Lesson, gradients
+from engine.train.sample import Sample
 
 CONVERSATIONS_A_STEP = 8
-HELD_OUT = 12  # conversations, at most
-SAMPLE = 8  # conversations, from which the scale of each feature is taken
-MATRIX_RATE = 0.015
-GAIN_RATE = 0.004
-WARM_UP, SHALLOW_SHARE, COOL_DOWN = 0.01, 0.25, 0.8  # shares of the time
+HELD_OUT = 24  # conversations, at most
+SAMPLE = 768  # conversations, at most, that the first weights are fitted to
+FITTED_RATE = 0.003  # for matrices that start in closed form, and have more to lose
+MATRIX_RATE = 0.012
+GAIN_RATE = 0.002
+WARM_UP, COOL_DOWN = 0.02, 0.8  # shares of the time
 COMMON, RARE = 2048, 900  # output rows in a lesson, beside those of its own tokens
 
 Place = tuple[Batch, int]
@@ -43,11 +44,11 @@ class _Muon(optimizers.Muon):
 
 class Learner:
     def __init__(
-        self, head: Head, target: Model, corpus: Corpus, ranked: list[int], skip: int, seed: int
+        self, method: Method, corpus: Corpus, ranked: list[int], skip: int, seed: int
     ) -> None:
-        """`ranked` is the draft vocabulary, the commonest first."""
-        self.head, self._target, self._corpus, self._skip = head, target, corpus, skip
-        self._network: nn.Module = head
+        """`ranked` is the draft vocabulary, the commonest first. All texts share `skip` tokens."""
+        self._method, self._corpus, self._skip = method, corpus, skip
+        self._network, self._target = method.network, method.target
         self._ranked = np.array(ranked)
         self._chance = np.random.default_rng(seed)
         self._held_out, self._taught = _divide(corpus, skip)
@@ -59,52 +60,49 @@ class Learner:
         self._optimizer = optimizers.MultiOptimizer(
             [self._matrices, self._gains], [lambda _, weight: weight.ndim == 2]
         )
-        wire_positions(head)
-        for module in head.modules():  # type: ignore[no-untyped-call]
+        wire_positions(self._network)
+        for module in self._network.modules():
             reroute_attention(module)
-        sample = [corpus.read(*place).states for place in self._taught[:SAMPLE]]
-        states = {
-            tap: mx.concatenate([one[tap][skip:] for one in sample]).astype(mx.float32)
-            for tap in corpus.taps
-        }
-        self._blur = Blur(states, corpus.longest)
-        start_well(head, states)
+        places = islice(self._shuffled(), min(SAMPLE, len(self._taught)))
+        self._sample = Sample(self._target, [partial(self._read, at) for at in places], ranked)
+        self._blur = Blur({tap: self._sample.glance(tap) for tap in method.taps}, corpus.longest)
+
+    def start(self) -> Iterator[None]:
+        """For a new head. Yields wherever it may be interrupted."""
+        yield from self._method.start(self._sample)
+        mx.eval(self._network.parameters())
 
     def step(self, progress: float) -> None:
         """`progress` is the share of the time for learning that has gone."""
         pace = min((progress + 1e-3) / WARM_UP, (1 - progress) / COOL_DOWN, 1)
         self._matrices.learning_rate = mx.array(MATRIX_RATE * pace)
         self._gains.learning_rate = mx.array(GAIN_RATE * pace)
-        # Deeper guesses start from the head's own states, which mean little at first.
-        depth = len(DEPTH_WEIGHTS) if progress > SHALLOW_SHARE else 1
         totals: dict[int, Any] = {}
         for job, place in enumerate(islice(self._places, CONVERSATIONS_A_STEP)):
             lane = job % len(lanes())
             with own_lane(lane):
-                found = gradients(self.head, self._lesson(place, depth))
+                found = gradients(self._method, self._lesson(place))
                 totals[lane] = tree_map(mx.add, totals[lane], found) if lane in totals else found
             if lane == len(lanes()) - 1:
                 mx.eval(totals)  # so that only one lesson a lane is in memory
-        self._optimizer.update(self.head, tree_map(lambda *g: sum(g[1:], g[0]), *totals.values()))
+        total = tree_map(lambda *parts: sum(parts[1:], parts[0]), *totals.values())
+        self._descend(total)
         mx.eval(self._network.parameters(), self._optimizer.state)
 
     def acceptance(self) -> float:
         """How often the head's first guess is the target's likeliest token, on held-out replies."""
         self._answers = self._answers or [self._answer(place) for place in self._held_out]
-        hits, rows = [], []
+        tokens = mx.array(self._ranked)
+        output_rows = self._target.output_rows(tokens).astype(mx.float32)
+        hits = []
         for job, (place, answers) in enumerate(zip(self._held_out, self._answers, strict=True)):
             with own_lane(job):
-                conversation = self._corpus.read(*place)
-                cache = Unrolled(mx.arange(answers.size - 1))
-                outputs, _ = first_guesses(self.head, conversation, cache)
-                logits = self.head.logits(outputs[0, :-1].astype(self._target.dtype))
-                columns = logits.argmax(axis=-1)
-                guesses = columns if self.head.token_ids is None else self.head.token_ids[columns]
-                hits.append(((guesses == answers[1:-1]) & conversation.replying[2:]).sum())
-                rows.append(conversation.replying[2:].sum())
+                conversation = self._read(place)
+                outputs = self._method.first_guesses(conversation)[_replied(conversation) - 1]
+                hits.append(tokens[(outputs @ output_rows.T).argmax(axis=-1)] == answers)
             if (job + 1) % len(lanes()) == 0:
                 mx.eval(hits)
-        return float(mx.stack(hits).sum() / mx.maximum(mx.stack(rows).sum(), 1))
+        return float(mx.concatenate(hits).mean())
 
     @property
     def arrays(self) -> dict[str, mx.array]:
@@ -114,21 +112,34 @@ class Learner:
 
     def restore(self, arrays: dict[str, mx.array]) -> None:
         state = tree_unflatten(list(arrays.items()))
-        self.head.update(state["head"])
+        self._network.update(state["head"])
         self._optimizer.state = state["optimizer"]
         mx.eval(arrays)
 
-    def _lesson(self, place: Place, depth: int) -> Lesson:
+    def _descend(self, gradient: dict[str, Any]) -> None:
+        before = self._network.trainable_parameters()
+        after = tree_flatten(self._optimizer.apply_gradients(gradient, before), destination={})
+        moved = [(path, _restrained(path, old, after[path])) for path, old in tree_flatten(before)]
+        self._network.update(tree_unflatten(moved))
+
+    def _read(self, place: Place) -> Conversation:
+        """Without the preamble, which would be learnt by heart."""
+        tokens, replying, states = self._corpus.read(*place)
+        rows = slice(self._skip - 1, None)
+        return Conversation(tokens[rows], replying[rows], {t: s[rows] for t, s in states.items()})
+
+    def _lesson(self, place: Place) -> Lesson:
         """A softmax over the likely tokens and a sample of the others costs a fraction of all."""
-        conversation = self._corpus.read(*place)
+        conversation = self._read(place)
         rare = self._chance.choice(self._ranked, RARE)
         tokens = np.unique(np.concatenate([self._ranked[:COMMON], conversation.tokens, rare]))
         rows = self._target.output_rows(mx.array(tokens)).astype(mx.float32)
-        blurred = self._blur(conversation, self.head.taps, self._chance)
-        return Lesson(blurred, conversation.states[FINAL], rows, self._skip, depth, self._chance)
+        blurred = self._blur(conversation, self._method.taps, self._chance)
+        return Lesson(blurred, conversation.states[FINAL], rows, self._chance)
 
     def _answer(self, place: Place) -> mx.array:
-        final = self._corpus.read(*place).states[FINAL].astype(self._target.dtype)
+        conversation = self._read(place)
+        final = conversation.states[FINAL][_replied(conversation)].astype(self._target.dtype)
         answers = Borrowed(self._target).logits(final).argmax(axis=-1)
         mx.eval(answers)
         return answers
@@ -136,6 +147,17 @@ class Learner:
     def _shuffled(self) -> Iterator[Place]:
         while True:
             yield from (self._taught[at] for at in self._chance.permutation(len(self._taught)))
+
+
+def _restrained(path: str, before: mx.array, after: mx.array) -> mx.array:
+    is_fitted = before.ndim == 2 and "mlp" not in path and "linear" not in path
+    return before + FITTED_RATE / MATRIX_RATE * (after - before) if is_fitted else after
+
+
+def _replied(conversation: Conversation) -> mx.array:
+    """The rows after the first whose next token is a reply's; the last row if there are none."""
+    rows = np.flatnonzero(np.array(conversation.replying)[2:]) + 1
+    return mx.array(rows if rows.size else [conversation.tokens.size - 1])
 
 
 def is_teachable(batch: Batch, skip: int) -> bool:

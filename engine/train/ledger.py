@@ -12,7 +12,7 @@ from models.errors import HunchError
 from models.home import write_atomically
 from models.trained import JOB
 
-FORMAT = 1
+FORMAT = 2
 WEIGHTS = "state.safetensors"
 
 
@@ -23,6 +23,7 @@ class Ledger:
     learning_from: float | None = None  # what had been spent when the writing ended
     vocabulary: list[int] = field(default_factory=list)  # the draft's, the commonest first
     curve: list[tuple[float, float]] = field(default_factory=list)
+    has_first_sizes: bool = False  # its saved weights have the shapes that format 1 gave a head
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -30,7 +31,10 @@ class Ledger:
             return cls()
         try:
             stored = json.loads((folder / JOB).read_bytes())
-            if stored.pop("version") > FORMAT:
+            version = stored.pop("version")
+            if version == 1:
+                stored["has_first_sizes"] = (folder / WEIGHTS).exists()
+            if version > FORMAT:
                 raise HunchError(f"{folder} was begun by a newer Hunch; update, or delete it.")
             return cls(**stored | {"curve": [tuple(point) for point in stored["curve"]]})
         except (ValueError, KeyError, TypeError, AttributeError) as error:

@@ -1,86 +1,59 @@
-"""The heads that Hunch trains: their sizes, as configs in published layouts."""
+"""The heads that Hunch trains. A new kind is one file in methods/ and one row here."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import mlx.core as mx
 
+from engine.heads.block import build_dflash
 from engine.heads.eagle import build_eagle3
-from engine.heads.fit import GROUP
-from engine.heads.head import Head
+from engine.heads.medusa import build_medusa
 from engine.heads.mtp import build_mtp
 from engine.target.model import Model
 from engine.target.wiring import FINAL
+from engine.train.methods.dflash import DFlashMethod, dflash_config
+from engine.train.methods.eagle import EagleMethod, eagle_config
+from engine.train.methods.layer import corpus_boundaries
+from engine.train.methods.medusa import MedusaMethod, medusa_config
+from engine.train.methods.method import Config, Method
+from engine.train.methods.mtp import MtpMethod, mtp_config
 
-ROPE_THETA = 1e6
-
-Config = dict[str, Any]
+__all__ = ["RECIPES", "Config", "corpus_taps"]
 
 
 class Recipe(NamedTuple):
     config: Callable[[Model, list[int]], Config]  # from the target and the draft vocabulary
-    build: Callable[[Config, Model, list[int]], Head]
-
-
-def corpus_taps(target: Model) -> list[int]:
-    """An early layer knows the token, a later one what may come, and the last what does."""
-    depth = len(target.network.layers)
-    return [depth // 8, 2 * depth // 3, depth, FINAL]
-
-
-def _layer(target: Model) -> Config:
-    """Narrower than the target's own: there is little text to learn from, and each guess pays."""
-    head_dim = min(128, target.width // 2)
-    heads = max(round(target.width / 2 / head_dim), 2)
-    return {
-        "hidden_size": target.width,
-        "intermediate_size": round(1.5 * target.width / GROUP) * GROUP,
-        "num_hidden_layers": 1,
-        "num_attention_heads": heads,
-        "num_key_value_heads": heads,
-        "head_dim": head_dim,
-        "hidden_act": "silu",
-        "rms_norm_eps": 1e-6,
-        "vocab_size": target.vocabulary,
-    }
-
-
-def _eagle_config(target: Model, vocabulary: list[int]) -> Config:
-    rope = {"rope_type": "default", "rope_theta": ROPE_THETA}
-    layer = _layer(target) | {"model_type": "qwen3", "rope_parameters": rope}
-    architectures = target.checkpoint.config.get("architectures") or []
-    return {
-        "architectures": ["Eagle3DraftModel"],
-        "speculators_model_type": "eagle3",
-        "speculators_config": {
-            "algorithm": "eagle3",
-            "default_proposal_method": "greedy",
-            "proposal_methods": [{"proposal_type": "greedy", "speculative_tokens": 3}],
-            "verifier": {"name_or_path": None, "architectures": architectures},
-        },
-        "transformer_layer_config": layer,
-        "eagle_aux_hidden_state_layer_ids": corpus_taps(target)[:-1],
-        "draft_vocab_size": len(vocabulary),
-        "fc_norm": True,
-        "norm_before_residual": True,
-        "hunch": {},
-    }
-
-
-def _mtp_config(target: Model, vocabulary: list[int]) -> Config:
-    rope = {"type": "default", "rope_theta": ROPE_THETA, "partial_rotary_factor": 0.25}
-    text = {"model_type": "qwen3_5_text", "mtp_num_hidden_layers": 1, "rope_parameters": rope}
-    return {
-        "model_type": "qwen3_5_mtp",
-        "text_config": _layer(target) | text,
-        "hunch": {"token_ids": vocabulary},
-    }
+    build: Callable[[Config, Model, list[int]], Any]
+    method: type[Method]
 
 
 RECIPES = {
     "eagle": Recipe(
-        _eagle_config,
+        eagle_config,
         lambda config, target, ids: build_eagle3(config, target, mx.array(ids)),
+        EagleMethod,
     ),
-    "mtp": Recipe(_mtp_config, lambda config, target, _: build_mtp(config, target)),
+    "mtp": Recipe(mtp_config, lambda config, target, _: build_mtp(config, target), MtpMethod),
+    "medusa": Recipe(
+        medusa_config, lambda config, target, _: build_medusa(config, target), MedusaMethod
+    ),
+    "dflash": Recipe(
+        dflash_config,
+        lambda config, target, ids: build_dflash(config, target, mx.array(ids)),
+        DFlashMethod,
+    ),
 }
+
+
+def corpus_taps(target: Model) -> list[int]:
+    return [*corpus_boundaries(target), FINAL]
+
+
+def with_first_sizes(config: Config) -> Config:
+    """The layer of a head whose learning began under the ledger's first format."""
+    layer = config.get("transformer_layer_config") or config["text_config"]
+    size = min(128, layer["hidden_size"] // 2)
+    heads = max(round(layer["hidden_size"] / 2 / size), 2)
+    layer |= {"head_dim": size, "num_attention_heads": heads, "num_key_value_heads": heads}
+    layer["rope_parameters"]["rope_theta"] = 1e6
+    return config

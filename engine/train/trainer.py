@@ -14,7 +14,8 @@ from engine.train.export import export
 from engine.train.job import TRAINABLE, TrainingJob, TrainingProgress
 from engine.train.learner import Learner, is_teachable
 from engine.train.ledger import Ledger, read_arrays
-from engine.train.recipes import RECIPES, Config, corpus_taps
+from engine.train.methods.method import Method
+from engine.train.recipes import RECIPES, Config, corpus_taps, with_first_sizes
 from engine.train.writer import Writer
 from models.errors import HunchError
 from models.trained import head_folder, mark, training_folder, unfinished
@@ -87,12 +88,20 @@ class Trainer:
         ledger = self._ledger
         if ledger.learning_from is None:
             ledger.learning_from, ledger.vocabulary = ledger.spent, self._draft_vocabulary()
-        learner, config = self._learner()
+        method, config = self._method()
+        seed = self._job.seed + len(ledger.curve)  # a resumed run reads in another order
+        learner = Learner(method, self._corpus, ledger.vocabulary, self._writer.preamble, seed)
         # However slow the writing was, learning gets its share.
         span = max(self._budget - ledger.learning_from, (1 - WRITING_SHARE) * self._budget)
         self._budget = ledger.learning_from + span
-        if not ledger.curve:
+        if arrays := read_arrays(self._folder):
+            learner.restore(arrays)
+        else:
             ledger.curve.append((ledger.spent, learner.acceptance()))
+            for _ in learner.start():
+                if self._cancelled():
+                    yield self._report("paused")
+                    return
         while self._tick() < self._budget and not self._cancelled():
             learner.step((ledger.spent - ledger.learning_from) / span)
             if self._is_time_to_save():
@@ -101,18 +110,15 @@ class Trainer:
             yield self._report("learn")
         ledger.curve.append((self._tick(), learner.acceptance()))
         ledger.write(self._folder, learner.arrays)
-        yield self._report("paused") if self._cancelled() else self._finish(learner, config)
+        yield self._report("paused") if self._cancelled() else self._finish(method, config)
 
-    def _learner(self) -> tuple[Learner, Config]:
-        recipe, ranked = RECIPES[self._job.drafter], self._ledger.vocabulary
-        config = recipe.config(self._target, sorted(ranked))
+    def _method(self) -> tuple[Method, Config]:
+        recipe, tokens = RECIPES[self._job.drafter], sorted(self._ledger.vocabulary)
+        config = recipe.config(self._target, tokens)
+        if self._ledger.has_first_sizes:
+            config = with_first_sizes(config)
         mx.random.seed(self._job.seed)
-        head = recipe.build(config, self._target, sorted(ranked))
-        seed = self._job.seed + len(self._ledger.curve)  # a resumed run reads in another order
-        learner = Learner(head, self._target, self._corpus, ranked, self._writer.preamble, seed)
-        if arrays := read_arrays(self._folder):
-            learner.restore(arrays)
-        return learner, config
+        return recipe.method(recipe.build(config, self._target, tokens), self._target), config
 
     def _draft_vocabulary(self) -> list[int]:
         """The commonest tokens. Among rare ones the earlier win, as tokenizers number by count."""
@@ -121,11 +127,11 @@ class Trainer:
         ranked = np.argsort(-(self._corpus.token_counts(whole) + prior), kind="stable")
         return [int(token) for token in ranked[: max(SMALLEST_VOCABULARY, whole // 8)]]
 
-    def _finish(self, learner: Learner, config: Config) -> TrainingProgress:
+    def _finish(self, method: Method, config: Config) -> TrainingProgress:
         checkpoint, kind = self._target.checkpoint, self._job.drafter
         config["hunch"] = mark(checkpoint, kind, self._ledger.curve[-1][1]) | config["hunch"]
         folder = head_folder(checkpoint, kind)
-        export(learner.head, config, folder)
+        export(method.finished(), config, folder)
         shutil.rmtree(self._folder)
         if not self._job.keep_text and not any(unfinished(checkpoint, k) for k in TRAINABLE):
             shutil.rmtree(self._folder.parent)

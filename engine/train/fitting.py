@@ -1,0 +1,80 @@
+"""Least squares and principal directions, from sums that never hold the rows in memory."""
+
+from collections.abc import Callable, Generator, Iterable
+from typing import Any, TypeVar
+
+import mlx.core as mx
+import numpy as np
+from numpy.typing import NDArray
+
+from engine.cpu.lanes import lanes, own_lane
+
+RIDGE = 2e-3  # of each feature's own energy
+FEW_ROWS = 0.2  # more of it, as the rows get few beside the features
+
+Matrix = NDArray[np.floating[Any]]
+Item = TypeVar("Item")
+
+
+class Fit:
+    """The linear map from inputs to answers that errs least."""
+
+    def __init__(self, gram: Matrix, cross: Matrix, rows: int) -> None:
+        self._gram = gram / rows
+        energy = np.diag(self._gram)
+        penalty = (RIDGE + FEW_ROWS * len(gram) / rows) * (energy + 1e-3 * energy.mean())
+        self.weights: Matrix = np.linalg.solve(self._gram + np.diag(penalty), cross / rows)
+
+    def moments(self, weights: Matrix) -> Matrix:
+        """The second moments of `inputs @ weights`."""
+        return weights.T @ self._gram @ weights
+
+
+def fit(inputs: Matrix, answers: Matrix) -> Fit:
+    return Fit(inputs.T @ inputs, inputs.T @ answers, len(inputs))
+
+
+def fit_in_steps(
+    items: Iterable[Item], rows_of: Callable[[Item], tuple[mx.array, mx.array]]
+) -> Generator[None, None, Fit]:
+    """`rows_of` gives an item's inputs and answers. Yields wherever it may be interrupted."""
+    grams, crosses = ([mx.array(0.0)] * len(lanes()) for _ in range(2))
+    rows = 0
+    for job, item in enumerate(items):
+        lane = job % len(grams)
+        with own_lane(lane):
+            inputs, answers = rows_of(item)
+            grams[lane] = grams[lane] + inputs.T @ inputs
+            crosses[lane] = crosses[lane] + inputs.T @ answers
+        rows += len(inputs)
+        if lane == len(grams) - 1:
+            mx.eval(grams, crosses)
+            yield
+    gram, cross = (np.array(sum(sums[1:], sums[0]), np.float64) for sums in (grams, crosses))
+    return Fit(gram, cross, rows)
+
+
+def principal(moments: Matrix) -> tuple[Matrix, Matrix]:
+    """Standard deviations and their directions, as columns, the largest first."""
+    variances, directions = np.linalg.eigh(moments)
+    floor = 1e-6 * variances[-1] + 1e-12
+    return np.sqrt(np.maximum(variances[::-1], floor)), directions[:, ::-1]
+
+
+def whitener(rows: Matrix, count: int) -> Matrix:
+    """Maps rows to their `count` main features, each with a mean of 0 and a variance of 1."""
+    mean = rows.mean(axis=0)
+    # No layer has a bias, so the mean goes by leaving out its direction.
+    direction = mean / (np.linalg.norm(mean) + 1e-12)
+    flat = rows - np.outer(rows @ direction, direction)
+    deviations, directions = principal(flat.T @ flat / len(rows))
+    return directions[:, :count] / deviations[:count]
+
+
+def unit(rows: mx.array) -> mx.array:
+    """As an RMS norm without gains leaves them."""
+    return mx.fast.rms_norm(rows.astype(mx.float32), None, 1e-6)
+
+
+def tensor(matrix: Matrix) -> mx.array:
+    return mx.array(np.ascontiguousarray(matrix, np.float32))

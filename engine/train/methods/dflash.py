@@ -1,0 +1,109 @@
+"""DFlash in the `speculators` layout.
+
+A slot reaches the text only through attention. So half of the heads start by attending to the
+newest state and half to the anchor, and their sum is the least-squares guess at the next state.
+"""
+
+from collections.abc import Iterator
+
+import mlx.core as mx
+import numpy as np
+
+from engine.target.model import Model
+from engine.target.wiring import FINAL
+from engine.train.corpus import Conversation
+from engine.train.fitting import Fit, Matrix, fit, fit_in_steps, tensor, unit
+from engine.train.methods.layer import (
+    carriers,
+    corpus_boundaries,
+    placed,
+    settle,
+    speculators_config,
+)
+from engine.train.methods.method import Config, Guesses, Method, some_rows
+from engine.train.sample import Sample
+
+BLOCK = 4
+ANCHOR_SHARE = 0.3  # of a conversation's rows, that start a block in one lesson
+SHARPNESS = 40.0
+LOUDNESS = 4.0  # of attention's output, beside the embedding that it is added to
+
+
+def dflash_config(target: Model, vocabulary: list[int]) -> Config:
+    return speculators_config("dflash", target, vocabulary, BLOCK) | {
+        "architectures": ["DFlashDraftModel"],
+        "aux_hidden_state_layer_ids": corpus_boundaries(target)[1:],
+        "block_size": BLOCK,
+        "mask_token_id": max(set(range(target.vocabulary)) - set(vocabulary), default=0),
+        "sample_from_anchor": True,
+    }
+
+
+class DFlashMethod(Method):
+    depth = BLOCK
+
+    def start(self, sample: Sample) -> Iterator[None]:
+        head = self.network
+        tapped = mx.concatenate([sample.glance(tap) for tap in self.taps], axis=-1)
+        head.fc.weight = tensor(fit(np.array(tapped), sample.score_states).weights.T)
+
+        def rows_of(one: Conversation) -> tuple[mx.array, mx.array]:
+            inputs = [head.project(self.tapped(one)[:-1]), sample.embed(one.tokens[1:])]
+            return mx.concatenate(inputs, axis=-1), sample.bold(one.states[FINAL][1:])
+
+        step = yield from fit_in_steps(sample, rows_of)
+        self._aim(self._kinds_of_row(head.project(tapped), sample.embed(sample.tokens)))
+        self._carry(step)
+        head.norm.weight = sample.output_gains(step.moments(step.weights))
+        settle(head.layers[0], SHARPNESS)
+
+    def first_guesses(self, conversation: Conversation) -> mx.array:
+        return self._blocks(conversation, mx.arange(1, conversation.tokens.size))[:, 0]
+
+    def guesses(
+        self, conversation: Conversation, weights: np.ndarray, chance: np.random.Generator
+    ) -> list[Guesses]:
+        anchors = some_rows(weights[1:-BLOCK], ANCHOR_SHARE, chance) + 1
+        outputs = self._blocks(conversation, anchors)
+        return [Guesses(outputs[:, slot], anchors + slot) for slot in range(BLOCK)]
+
+    def _blocks(self, conversation: Conversation, anchors: mx.array) -> mx.array:
+        tapped = self.tapped(conversation)
+        outputs: mx.array = self.network.at_anchors(tapped, conversation.tokens, anchors)
+        return outputs
+
+    def _kinds_of_row(self, states: mx.array, anchors: mx.array) -> Matrix:
+        """Maps a row to whether it is a state, an anchor or a mask."""
+        masks = mx.full((len(anchors) // 4,), self.network.design.mask_token)
+        kinds = [np.array(rows) for rows in (states, anchors, unit(self.network.embed(masks)))]
+        labels = np.repeat(np.eye(3), [len(rows) for rows in kinds], axis=0)
+        return fit(np.concatenate(kinds), labels).weights
+
+    def _aim(self, kinds: Matrix) -> None:
+        """States get keys that RoPE turns fast, so that the nearest scores best."""
+        attention = self.network.layers[0].self_attn
+        size = attention.head_width
+        heads, fast = len(attention.q_proj.weight) // size, max(size // 16, 2)
+        signs = np.zeros((3, size))
+        signs[0, :fast], signs[1, -1], signs[2, -2] = fast**-0.5, 1, 1
+        signs *= size**0.5
+        is_slot = kinds[:, 1:].sum(axis=1, keepdims=True)
+        wanted = [signs[int(head >= heads // 2)] for head in range(heads)]
+        attention.q_proj.weight = tensor((is_slot * np.concatenate(wanted)).T)
+        attention.k_proj.weight = tensor(np.tile(kinds @ signs, heads).T)
+
+    def _carry(self, step: Fit) -> None:
+        attention, width = self.network.layers[0].self_attn, self.target.width
+        size, features = attention.head_width, len(attention.v_proj.weight)
+        for_states = features // size // 2 * size
+        values, outputs = [], []
+        for rows, count in (
+            (np.r_[:width], for_states),
+            (np.r_[width : 2 * width], features - for_states),
+        ):
+            part = step.weights[rows]
+            carried = carriers(step.moments(placed(part.T, rows, 2 * width).T), count)
+            values.append(part @ carried)
+            outputs.append(LOUDNESS * carried)
+        attention.v_proj.weight = tensor(np.concatenate(values, axis=1).T)
+        attention.o_proj.weight = tensor(np.concatenate(outputs, axis=1))
