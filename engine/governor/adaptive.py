@@ -98,6 +98,12 @@ class AdaptiveGovernor(Governor):
         saving = self._saving(chances[:size].sum(), size)
         return Tree.of(() if self._is_too_little(saving) else nodes[:size])
 
+    def _scouts_pay(self, guesses: int) -> bool:
+        """Without guesses, the alternative to them is a pipelined step."""
+        without = self._passes[guesses] if guesses else min(self._plain, self._passes[0])
+        price = self._passes[guesses + len(self._scouts)] - without
+        return bool(sum(scout.chance for scout in self._scouts) > self._rate * price)
+
     def _whole_chain(self) -> Tree | None:
         """A lone neural chain was sized beforehand, and goes to the target without being read."""
         if len(self._offers) != 1 or not self._draft_seconds:
