@@ -29,6 +29,7 @@ STORED: dict[str, tuple[type, ...]] = {
     "unload_minutes": (int, type(None)),
     "serve": (bool,),
     "port": (int,),
+    "rejected_in_code": (bool,),
 }
 
 
@@ -48,6 +49,7 @@ class Settings:
     stop: tuple[str, ...] = ()
     serve: bool = False  # whether other apps may use the loaded model
     port: int = DEFAULT_PORT
+    rejected_in_code: bool = False
 
     def __post_init__(self) -> None:
         check_range("max-tokens", self.max_tokens, 1)
