@@ -30,7 +30,8 @@ analysis = Analysis(
     excludes=contents.excluded_imports(),
     hookspath=[str(root / "app" / "packaging" / "hooks")],
 )
-licences = write_licences(work, [source for _, source, _ in analysis.binaries])
+binaries = contents.wanted_files(analysis.binaries)
+licences = write_licences(work, [source for _, source, _ in binaries])
 
 launcher = EXE(
     PYZ(analysis.pure),
@@ -45,8 +46,8 @@ launcher = EXE(
 )
 folder = COLLECT(
     launcher,
-    analysis.binaries,
-    contents.wanted_data(analysis.datas),
+    binaries,
+    contents.wanted_files(analysis.datas),
     [(licences.name, str(licences), "DATA")],
     [mac.shader_alias()] if on_mac else [],
     name="Hunch",

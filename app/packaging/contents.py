@@ -36,8 +36,11 @@ QT_PLUGINS = re.compile(
     r"|platformthemes/libqxdgdesktopportal"
     r"|wayland-(decoration-client|shell-integration)/"
 )
-# The window is in English alone, and direct_url.json names the folder that the app was built in.
-UNUSED_DATA = re.compile(r"^PySide6/Qt/translations/|/direct_url\.json$")
+UNUSED_FILES = re.compile(
+    r"^PySide6/Qt/translations/"  # the window is in English alone
+    r"|/direct_url\.json$"  # it names the folder that the app was built in
+    r"|^libcudart"  # `kernels` names it, so a builder's own copy would be packed
+)
 MAPS = Path("/proc/self/maps")
 
 
@@ -66,8 +69,8 @@ def wanted_plugins(binaries: Iterable[Copy]) -> list[Copy]:
     return [binary for binary in binaries if is_wanted(*binary)]
 
 
-def wanted_data(entries: Iterable[Entry]) -> list[Entry]:
-    return [entry for entry in entries if not UNUSED_DATA.search(entry[0])]
+def wanted_files(entries: Iterable[Entry]) -> list[Entry]:
+    return [entry for entry in entries if not UNUSED_FILES.search(entry[0])]
 
 
 def openblas() -> list[Copy]:
