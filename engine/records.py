@@ -103,7 +103,7 @@ class Prospect:
 
     drafter: str
     refusal: str | None = None  # why it cannot serve, as a clause
-    cost: str | None = None  # what choosing it takes, as a phrase
+    cost: str | None = None  # what choosing it costs, as a predicate: "takes…"
 
 
 @dataclass(frozen=True, slots=True)

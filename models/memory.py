@@ -22,7 +22,9 @@ RUNTIME_BYTES = 500_000_000  # Python, MLX, the tokenizer and a pass's activatio
 # The shares of the memory up to which a model fits, and is tight. Metal grants about two thirds;
 # past 0.7 a CPU's weights stay as they are stored, and miss BLAS.
 MAC_SHARES, CPU_SHARES = (0.66, 0.8), (0.55, 0.7)
-FOUR_BIT_METHODS = ("mxfp4", "compressed-tensors")  # as mlx-lm loads them; they state no `bits`
+# Formats that state no `bits`, and that mlx-lm loads as 4-bit weights.
+FOUR_BIT_METHODS = ("mxfp4", "modelopt")
+FOUR_BIT_FORMAT = "pack-quantized"  # how compressed-tensors' names for them end
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +102,8 @@ def stored_bits(config: dict[str, Any]) -> int:
     packing = _packing(config)
     if bits := _count(packing, "bits"):
         return bits
-    if packing.get("quant_method") in FOUR_BIT_METHODS:
+    is_packed = str(packing.get("format")).endswith(FOUR_BIT_FORMAT)
+    if is_packed or packing.get("quant_method") in FOUR_BIT_METHODS:
         return 4
     return 32 if "float32" in (config.get("dtype"), config.get("torch_dtype")) else 16
 

@@ -36,7 +36,7 @@ def open_engine(model: str, kv_bits: int | None, progress: ProgressLine) -> "Eng
 def costs_of(drafters: Iterable[str], model: ModelInfo) -> list[Notice]:
     """What to say before these drafters are made."""
     prospects = (model.prospect(drafter) for drafter in dict.fromkeys(drafters))
-    return [Notice(f"The drafter {p.drafter} takes {p.cost}.") for p in prospects if p.cost]
+    return [Notice(f"The drafter {p.drafter} {p.cost}.") for p in prospects if p.cost]
 
 
 class Runner:

@@ -117,7 +117,10 @@ class BenchmarkTab(QWidget):
         self.per_task.setEnabled(not self.running)
         model = self._session.info
         for name, chip in self.drafters.items():
-            chip.setEnabled(not self.running and can_serve(name, model))
+            serves = can_serve(name, model)
+            chip.setEnabled(serves and not self.running)
+            chip.setProperty("refused", not serves)
+            chip.style().polish(chip)
             chip.setToolTip(describe_drafter(name, model))
 
     def _lay_out(self) -> None:

@@ -16,4 +16,4 @@ def describe_drafter(drafter: str, model: ModelInfo | None) -> str:
     prospect = model.prospect(drafter) if model else None
     if prospect and prospect.refusal:
         return f"Unavailable: {prospect.refusal}"
-    return DRAFTERS[drafter] + (f" ({prospect.cost})" if prospect and prospect.cost else "")
+    return DRAFTERS[drafter] + (f"; {prospect.cost}" if prospect and prospect.cost else "")

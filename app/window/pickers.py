@@ -19,6 +19,8 @@ from models.local import installed_models
 
 Choose = Callable[[str], None]
 
+GROUP_OPENERS = ("ngram", "draft", "mtp")  # without weights; whole models; heads
+
 
 class Shelf:
     """The models on offer. The disk is scanned off the window's thread."""
@@ -113,6 +115,8 @@ class DrafterPicker(Picker):
             submenu.deleteLater()
         self.choices.clear()
         for name in DRAFTERS:
+            if name in GROUP_OPENERS:
+                self.choices.addSeparator()
             text = f"{name}\t{describe_drafter(name, self._session.info)}"
             choose = partial(self._choose_drafter, name)
             action = add_choice(self.choices, text, name == self._in_force(), choose)

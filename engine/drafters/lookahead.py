@@ -39,7 +39,7 @@ class LookaheadDrafter:
 
 
 def prospect(target: Model) -> Prospect:
-    refusal = f"its window needs a model that checks trees, and here {target.limit}"
+    refusal = f"the model checks only chains ({target.limit})"
     return Prospect(LookaheadDrafter.name, None if target.shape == Shape.TREE else refusal)
 
 

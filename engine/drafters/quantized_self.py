@@ -7,11 +7,12 @@ from typing import Any
 import mlx.core as mx
 from mlx import nn
 from mlx_lm.utils import dequantize_model, get_total_parameters
+from mlx_lm.utils import load_model as load_network
 
 from engine.cpu.lanes import on_cpu
 from engine.drafters.draft import ModelDrafter
 from engine.records import Prospect
-from engine.target.load import flat_rope, load_network, unloadable
+from engine.target.load import flat_rope, unloadable
 from engine.target.model import Model
 from engine.target.probe import MISMATCH
 from engine.target.wiring import intercept
@@ -31,21 +32,19 @@ def prospect(target: Model) -> Prospect:
     pair = _fit(target)
     if pair.verdict == "too large":
         return Prospect(NAME, f"the model and its copy would be {pair}")
-    slow = ", and is slow on a CPU" if on_cpu() else ""
-    return Prospect(NAME, cost=f"about {_size(pair.drafter)} more memory{slow}")
+    slow = " and is slow on a CPU" if on_cpu() else ""
+    return Prospect(NAME, cost=f"takes about {_size(pair.drafter)} more memory{slow}")
 
 
 def load_self(target: Model, on_progress: OnProgress) -> ModelDrafter:
-    on_progress(Progress("load", f"a {BITS}-bit copy of the model ({prospect(target).cost})"))
+    on_progress(Progress("load", f"a {BITS}-bit copy, which {prospect(target).cost}"))
     checkpoint = target.checkpoint
     try:
         network, _ = load_network(checkpoint.folder, lazy=True, model_config=flat_rope(checkpoint))
         _quantize(network)
+        copy = Model(network, checkpoint, target.kv_bits)
     except (*MISMATCH, KeyError, OSError) as error:
         raise unloadable(checkpoint, f"{BITS}-bit copy", error) from error
-    if on_cpu():
-        _unpack_for_prompts(network)
-    copy = Model(network, checkpoint, target.kv_bits)
     copy.shape = target.shape
     return ModelDrafter(copy, target.vocabulary, NAME)
 
@@ -53,16 +52,21 @@ def load_self(target: Model, on_progress: OnProgress) -> ModelDrafter:
 def _quantize(network: nn.Module) -> None:
     """The weights are still on disk; each is read, packed and let go before the next."""
     dequantize_model(network)
-    nn.quantize(network, GROUP_SIZE, BITS, class_predicate=_can_pack)
+    nn.quantize(network, GROUP_SIZE, BITS, class_predicate=partial(_packing, network))
     if on_cpu():
         network.set_dtype(mx.float32)
+        _unpack_for_prompts(network)
     for module in reversed(network.modules()):
         mx.eval(module.parameters())
     mx.clear_cache()
 
 
-def _can_pack(_: str, module: nn.Module) -> bool:
-    return hasattr(module, "to_quantized") and module.weight.shape[-1] % GROUP_SIZE == 0
+def _packing(network: nn.Module, path: str, module: nn.Module) -> Any:
+    """An architecture may want more bits for some layers, such as its routers, or none packed."""
+    if not hasattr(module, "to_quantized") or module.weight.shape[-1] % GROUP_SIZE:
+        return False
+    wish = getattr(network, "quant_predicate", None)
+    return wish(path, module) if wish else True
 
 
 def _unpack_for_prompts(network: Any) -> None:
@@ -76,8 +80,9 @@ def _unpack_for_prompts(network: Any) -> None:
 def _product(linear: nn.Module, packed: Callable[[mx.array], mx.array], x: mx.array) -> mx.array:
     if x.size < UNPACK_ROWS * x.shape[-1]:
         return packed(x)
-    weight = mx.dequantize(linear.weight, linear.scales, linear.biases, GROUP_SIZE, BITS)
-    return x @ weight.T + linear.get("bias", 0)
+    packing = linear.group_size, linear.bits, linear.mode
+    product = x @ mx.dequantize(linear.weight, linear.scales, linear.get("biases"), *packing).T
+    return mx.add(product, linear.get("bias", 0))
 
 
 def _fit(target: Model) -> Fit:

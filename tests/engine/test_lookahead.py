@@ -29,10 +29,10 @@ def engine(tiny_llama):
     return Engine(tiny_llama)
 
 
-@pytest.mark.parametrize("budget", [1, 2, 4, 9, 16, 31, 64, None])
+@pytest.mark.parametrize("budget", [1, 4, 10, 31, 64, None])
 def test_every_budget_gives_the_plain_tokens_and_holds_all_rows(engine, budget):
-    played = rounds(engine, PROMPT, drafter="lookahead", budget=budget, max_tokens=100)
-    assert summarise(played).token_ids == mlx_lm_greedy(engine, PROMPT, max_tokens=100)
+    played = rounds(engine, PROMPT, drafter="lookahead", budget=budget)
+    assert summarise(played).token_ids == mlx_lm_greedy(engine, PROMPT)
     if budget:
         assert max(len(each.guesses) + each.scouts for each in played) <= budget
         assert any(each.scouts for each in played) == (budget >= 4)

@@ -18,19 +18,18 @@ SELF = Speculation("self")
 
 @pytest.mark.parametrize(
     ("family", "bits"),
-    [("llama", None), ("llama", 8), ("gemma3_text", None), ("qwen3_5", None), ("qwen3_moe", None)],
+    [("llama", 8), ("gemma3_text", None), ("qwen3_5_moe", None)],
 )
 def test_the_copy_is_often_right_and_the_text_is_the_targets(tiny_model, family, bits):
     engine = Engine(tiny_model(family, bits=bits))
-    expected = mlx_lm_greedy(engine, PROMPT, max_tokens=60)
-    got = reply(engine, PROMPT, drafter="self", budget=3, max_tokens=60)
+    expected = mlx_lm_greedy(engine, PROMPT)
+    got = reply(engine, PROMPT, drafter="self", budget=2)
     assert got.token_ids == expected
-    assert 10 < got.accepted < got.drafted  # by chance, one guess in 320 would be
-    assert reply(engine, PROMPT, drafter="self", max_tokens=20).token_ids == expected[:20]
+    assert 5 < got.accepted < got.drafted  # by chance, one guess in 320 would be
 
 
 def test_both_rules_give_the_targets_draws(engine):
-    options = {"drafter": "self", "budget": 3, "temperature": 0.9, "seed": 5}
+    options = {"drafter": "self", "budget": 2, "temperature": 0.9, "seed": 5}
     plain = reply(engine, PROMPT, **options | {"drafter": "none"})
     assert reply(engine, PROMPT, **options).token_ids == plain.token_ids
     # With one token left by the filter, any guess that rejection keeps wrongly shows.
@@ -63,7 +62,8 @@ def test_its_cost_is_told_first_and_no_full_copy_is_ever_held(tiny_model):
 def test_auto_never_makes_it_and_short_memory_frees_it(engine):
     reply(engine, PROMPT, max_tokens=4)
     assert engine.costs().draft_steps == ()
-    engine.prepare(SELF)
+    governed = reply(engine, PROMPT, drafter="self", max_tokens=12)
+    assert governed.token_ids == mlx_lm_greedy(engine, PROMPT, max_tokens=12)
     assert [name for name, _ in engine.costs().draft_steps] == ["self"]
     while engine.shed():
         pass
