@@ -43,11 +43,12 @@ class Medusa(nn.Module):
         self.medusa_head: list[list[nn.Module]] = [
             [Residual(width) for _ in range(steps)] for _ in range(heads)
         ]
-        for head in self.medusa_head if projects else ():
-            head.append(nn.Linear(width, target.vocabulary, bias=False))
         self.borrowed = Borrowed(target)
         self._token_ids = None if token_ids is None else mx.array(token_ids)
-        if self._token_ids is not None:
+        if projects:
+            for head in self.medusa_head:
+                head.append(nn.Linear(width, _columns(token_ids, target), bias=False))
+        elif self._token_ids is not None:
             self.borrowed.keep_rows(self._token_ids)
 
     def __call__(self, states: mx.array, heads: int | None = None) -> mx.array:
@@ -73,9 +74,9 @@ class Medusa(nn.Module):
 
 
 def build_medusa(config: dict[str, Any], target: Model) -> Medusa:
-    """Untrained heads that borrow the target's output rows, or those of `hunch.token_ids`."""
+    """Untrained heads, which project onto `hunch.token_ids` if the config has them."""
     heads, steps = count(config, "medusa_num_heads"), count(config, "medusa_num_layers", 1)
-    return Medusa(heads, steps, False, target, declared_tokens(config, target))
+    return Medusa(heads, steps, True, target, declared_tokens(config, target))
 
 
 def load_medusa_heads(checkpoint: Checkpoint, target: Model) -> Medusa:
@@ -86,9 +87,9 @@ def load_medusa_heads(checkpoint: Checkpoint, target: Model) -> Medusa:
     heads = len({match["head"] for match in found})
     steps = len({match["step"] for match in found if match["linear"]})
     projects = not all(match["linear"] for match in found)
-    _require_sizes(checkpoint, target, found)
     with reading_config(checkpoint):
-        token_ids = None if projects else declared_tokens(checkpoint.config, target)
+        token_ids = declared_tokens(checkpoint.config, target)
+    _require_sizes(checkpoint, target, found, _columns(token_ids, target))
     medusa = Medusa(heads, steps, projects, target, token_ids)
     tensors = read_tensors(checkpoint, (match.string for match in found))
     weights = {PREFIX + name.removeprefix(PREFIX): tensor for name, tensor in tensors.items()}
@@ -96,11 +97,17 @@ def load_medusa_heads(checkpoint: Checkpoint, target: Model) -> Medusa:
     return medusa
 
 
-def _require_sizes(checkpoint: Checkpoint, target: Model, found: list[re.Match[str]]) -> None:
+def _columns(token_ids: list[int] | None, target: Model) -> int:
+    return target.vocabulary if token_ids is None else len(token_ids)
+
+
+def _require_sizes(
+    checkpoint: Checkpoint, target: Model, found: list[re.Match[str]], columns: int
+) -> None:
     """By the rows of its tensors, which quantizing leaves alone. The config names neither size."""
     for match in sorted(found, key=lambda match: not match["linear"]):
         rows, *_ = checkpoint.tensors[match.string].shape or (0,)
         if match["linear"]:
             require_match(checkpoint, target, "hidden size", rows, target.width)
         else:
-            require_match(checkpoint, target, "vocabulary", rows, target.vocabulary)
+            require_match(checkpoint, target, "vocabulary", rows, columns)

@@ -12,12 +12,13 @@ from engine.heads.eagle.backbone import (
     read_backbone,
     require_default,
 )
-from engine.heads.eagle.layouts import LEFTOVERS, _taps
+from engine.heads.eagle.layouts import LEFTOVERS, read_taps
 from engine.target.model import Model
 
 Config = dict[str, Any]
 
 MAX_BLOCK = 64
+CONFIDENCE = "confidence_head.proj.weight"
 # All are made of Qwen3's layers, whatever `model_type` they have copied from their target.
 ARCHITECTURES = (
     *("DFlashDraftModel", "DFlash2DraftModel", "DSparkDraftModel"),
@@ -135,10 +136,9 @@ def _deepspec(config: Config, depth: int) -> Layout:
 
 
 def _listed_taps(options: Config, key: str, depth: int, shift: int) -> tuple[int, ...]:
-    """`shift` is 1 where an id names a layer's output."""
     if not options.get(key):
         raise UnsupportedError(f"has no usable {key} in its config")
-    return _taps(options[key], depth, shift)
+    return read_taps(options[key], depth, shift)
 
 
 def _has_causal_windows(options: Config, backbone: Backbone) -> bool:
@@ -150,7 +150,7 @@ def _has_causal_windows(options: Config, backbone: Backbone) -> bool:
 
 def _read_spark(options: Config, names: Collection[str]) -> Spark:
     """The heads go by their tensors, since the layouts' defaults for them differ."""
-    confidence = "confidence_head.proj.weight" in names
+    confidence = CONFIDENCE in names
     if not options.get("markov_rank") and "markov_head.markov_w1.weight" not in names:
         return Spark(confidence=confidence)
     gated = options.get("markov_head_type") == "gated"

@@ -60,6 +60,16 @@ class EagleHead(Head):
         logits: mx.array = self.get("lm_head", self.borrowed.logits)(outputs)
         return logits
 
+    def choose_vocabulary(self, token_ids: mx.array) -> None:
+        """Fill the tables of a new head."""
+        ids = mx.sort(token_ids).astype(mx.int32)
+        if ids.size != self.design.draft_vocabulary:
+            raise ValueError(f"draft_vocab_size is {self.design.draft_vocabulary}, not {ids.size}")
+        if "d2t" in self:
+            self.d2t = (ids - mx.arange(ids.size)).astype(mx.int64)
+            self.t2d[ids] = True
+        self.settle_vocabulary()
+
     def settle_vocabulary(self) -> None:
         """Once the tables are filled: check them, and keep only their rows of a borrowed output."""
         if "d2t" not in self:

@@ -66,7 +66,7 @@ def read_design(config: Config, names: Collection[str], depth: int) -> Eagle1Des
 def speculators_eagle3(config: Config, names: Collection[str], depth: int) -> Eagle3Design:
     layer = config["transformer_layer_config"]
     backbone = _of_family({"model_type": "qwen3"} | layer, "llama", "qwen3")
-    return _eagle3(config, backbone, names, _taps(config.get(TAPS), depth))
+    return _eagle3(config, backbone, names, read_taps(config.get(TAPS), depth))
 
 
 def _original_eagle3(config: Config, names: Collection[str], depth: int) -> Eagle3Design:
@@ -83,7 +83,7 @@ def _original_eagle3(config: Config, names: Collection[str], depth: int) -> Eagl
     ids = options.get(TAPS) or config.get(TAPS)
     # Trainers disagree on whether an id names a layer's input or its output, and the config does
     # not say. The lowest tap is by custom the input of layer 2, so a 1 there counts outputs.
-    taps = _taps(ids, depth, shift=1 if ids and ids[0] == 1 else 0)
+    taps = read_taps(ids, depth, shift=1 if ids and ids[0] == 1 else 0)
     return _eagle3(options | config, _by_tensors(config, names), names, taps)
 
 
@@ -91,7 +91,7 @@ def _deepspec(config: Config, names: Collection[str], depth: int) -> Eagle3Desig
     if count(config, "num_target_layers", depth) != depth:
         layers = config["num_target_layers"]
         raise UnsupportedError(f"was made for a model of {layers} layers, not {depth}")
-    taps = _taps(config["target_layer_ids"], depth, shift=1)  # they name layers' outputs
+    taps = read_taps(config["target_layer_ids"], depth, shift=1)  # they name layers' outputs
     design = _eagle3(config, _of_family(config, "qwen3"), names, taps)
     return replace(design, token_in_every_layer=True)
 
@@ -146,7 +146,8 @@ def _by_tensors(config: Config, names: Collection[str]) -> Backbone:
     )
 
 
-def _taps(ids: list[int] | None, depth: int, shift: int = 0) -> tuple[int, ...]:
+def read_taps(ids: list[int] | None, depth: int, shift: int = 0) -> tuple[int, ...]:
+    """`shift` is 1 where an id names a layer's output."""
     taps = tuple(at + shift for at in ids) if ids else (2, depth // 2, depth - 3)
     if not all(type(tap) is int and 0 <= tap <= depth for tap in taps):
         raise UnsupportedError(f"reads the layers {list(taps)}, but the model has {depth}")

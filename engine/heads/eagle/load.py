@@ -1,11 +1,13 @@
 """From a checkpoint to a head that is known to fit its target, or from a config to a new head."""
 
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import mlx.core as mx
 
 from engine.heads.eagle.backbone import UnsupportedError
-from engine.heads.eagle.base import Design
+from engine.heads.eagle.base import Design, EagleHead
 from engine.heads.eagle.eagle1 import Eagle1
 from engine.heads.eagle.eagle3 import Eagle3, Eagle3Design
 from engine.heads.eagle.layouts import as_published, common_names, read_design, speculators_eagle3
@@ -17,17 +19,39 @@ from models.errors import HunchError
 
 
 def load_eagle(checkpoint: Checkpoint, target: Model) -> Head:
-    try:
+    with reading_layout(checkpoint):
         names = common_names(checkpoint.tensors)
         design = read_design(checkpoint.config, set(names.values()), len(target.network.layers))
-        _require_target(checkpoint, design, target)
+        require_target(checkpoint, design, target)
         head = (
             Eagle3(design, target) if isinstance(design, Eagle3Design) else Eagle1(design, target)
         )
+    try:
+        fill_head(head, names, checkpoint)
+    except HunchError as error:
+        raise HunchError(as_published(str(error), names)) from error
+    return head
+
+
+def build_eagle3(config: dict[str, Any], target: Model, token_ids: mx.array) -> Head:
+    """An untrained head from a speculators config. It borrows the target's rows for `token_ids`."""
+    head = Eagle3(speculators_eagle3(config, [], len(target.network.layers)), target)
+    head.choose_vocabulary(token_ids)
+    return head
+
+
+@contextmanager
+def reading_layout(checkpoint: Checkpoint) -> Iterator[None]:
+    try:
+        yield
     except UnsupportedError as error:
-        raise _unsupported(checkpoint, error) from error
+        raise HunchError(f"{checkpoint.name} {error}; choose another drafter.") from error
     except (KeyError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         raise damaged(checkpoint, f"has a malformed config ({error!r})") from error
+
+
+def fill_head(head: EagleHead, names: Mapping[str, str], checkpoint: Checkpoint) -> None:
+    """`names` gives each tensor's name here, by its name in the checkpoint."""
     weights = {names[name]: tensor for name, tensor in read_tensors(checkpoint, names).items()}
     if "d2t" not in head and "d2t" in weights and not weights["d2t"].any():
         # Some trainers save the tables even where they map each token to itself.
@@ -37,25 +61,9 @@ def load_eagle(checkpoint: Checkpoint, target: Model) -> Head:
         head.settle_vocabulary()
     except UnsupportedError as error:
         raise damaged(checkpoint, str(error)) from error
-    except HunchError as error:
-        raise HunchError(as_published(str(error), names)) from error
-    return head
 
 
-def build_eagle3(config: dict[str, Any], target: Model, token_ids: mx.array) -> Head:
-    """An untrained head from a speculators config. It borrows the target's rows for `token_ids`."""
-    head = Eagle3(speculators_eagle3(config, [], len(target.network.layers)), target)
-    ids = mx.sort(token_ids).astype(mx.int32)
-    if ids.size != head.design.draft_vocabulary:
-        raise ValueError(f"draft_vocab_size is {head.design.draft_vocabulary}, not {ids.size}")
-    if "d2t" in head:
-        head.d2t = (ids - mx.arange(ids.size)).astype(mx.int64)
-        head.t2d[ids] = True
-    head.settle_vocabulary()
-    return head
-
-
-def _require_target(checkpoint: Checkpoint, design: Design, target: Model) -> None:
+def require_target(checkpoint: Checkpoint, design: Design, target: Model) -> None:
     width = target.width
     require_match(checkpoint, target, "hidden size", design.target_width, width)
     require_match(checkpoint, target, "vocabulary", design.backbone.vocabulary, target.vocabulary)
@@ -71,7 +79,3 @@ def _require_target(checkpoint: Checkpoint, design: Design, target: Model) -> No
 def _families(config: dict[str, Any]) -> set[str]:
     """Qwen3 for Qwen3ForCausalLM, as a conversion may drop a model's other modalities."""
     return {name.partition("For")[0] for name in config.get("architectures") or ()}
-
-
-def _unsupported(checkpoint: Checkpoint, error: UnsupportedError) -> HunchError:
-    return HunchError(f"{checkpoint.name} {error}; choose another drafter.")
