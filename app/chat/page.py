@@ -63,6 +63,10 @@ class ChatPage(QWidget):
         else:
             self.composer.end_edit()
 
+    def toggle_rejected_in_code(self) -> None:
+        store = self._session.store
+        store.update(rejected_in_code=not store.current.rejected_in_code)
+
     def regenerate(self, turn: Turn | None = None) -> None:
         self._again = partial(self.regenerate, turn)
         self.conversation.regenerate(turn)
@@ -169,4 +173,4 @@ class ChatPage(QWidget):
         self.legend.setVisible(settings.colours)
         self.show_rejected.setVisible(settings.colours)
         self.transcript.set_colours(settings.colours)
-        self.transcript.set_show_rejected(settings.show_rejected)
+        self.transcript.set_show_rejected(settings.show_rejected, in_code=settings.rejected_in_code)
