@@ -14,11 +14,10 @@ from starlette.responses import JSONResponse
 from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from app.log import log
 from app.server.answer import Answer
 from app.server.bodies import ChatBody, TextBody
 from app.server.endpoint import Endpoint
-from app.server.errors import ApiError
+from app.server.errors import ApiError, record_defect
 from app.server.exchange import Exchange
 from app.server.guard import Guard
 from app.server.records import Advanced, Arrived, Ended, Limits, Offering, Traffic
@@ -29,8 +28,8 @@ from engine.request import Request
 from engine.text.tools import CallSplitter
 from models.errors import HunchError
 
-# A request, whether it is still wanted, and who hears its rounds or its error.
-Submit = Callable[[Request, Callable[[], bool], Callable[[Round | HunchError], None]], None]
+Hear = Callable[[Round | HunchError], None]
+Submit = Callable[[Request, Callable[[], bool], Hear], None]  # the second says if it is cancelled
 Report = Callable[[Traffic], None]
 
 EXCERPT = 200
@@ -169,5 +168,5 @@ class _Completions:
 
 
 async def _unexpected(_: HttpRequest, error: Exception) -> JSONResponse:
-    log.error("Unexpected error in the server", exc_info=error)
+    record_defect(error)
     return ApiError(500, UNEXPECTED).response()

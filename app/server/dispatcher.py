@@ -1,20 +1,17 @@
 """Carries requests from any thread into the engine's batch, and their rounds back."""
 
-import traceback
 from collections.abc import Callable, Iterator
 from queue import SimpleQueue
 from typing import NamedTuple
 
-from app.log import log
-from app.server.errors import ApiError
+from app.server.api import Hear
+from app.server.errors import ApiError, record_defect
 from engine.batch import Batch, End, Event, Ticket
 from engine.faults import UnexpectedError, explain
 from engine.records import Notice, Round
 from engine.request import Request
 from models.errors import HunchError
 from models.progress import OnProgress
-
-Hear = Callable[[Round | HunchError], None]
 
 
 class _Call(NamedTuple):
@@ -68,6 +65,8 @@ class Dispatcher:
             self._admit(self._inbox.get())
         events = self._play()
         for ticket, event in events:
+            if isinstance(event, UnexpectedError):
+                record_defect(event)
             if ticket in self._hearers:
                 self._deliver(ticket, event)
         return [event for ticket, event in events if ticket is own]
@@ -80,7 +79,7 @@ class Dispatcher:
         except HunchError as error:
             call.hear(error)
         except Exception as error:  # noqa: BLE001 - a chat template can raise anything
-            _record(error)
+            record_defect(error)
             call.hear(ApiError(500, str(explain(error))))
 
     def _play(self) -> list[tuple[Ticket, Event]]:
@@ -90,7 +89,7 @@ class Dispatcher:
             if self._stumbled:
                 raise
             # The batch has failed the requests that it was running, and can take new ones.
-            _record(error)
+            record_defect(error)
             self._stumbled = True
             return []
         self._stumbled = False
@@ -105,11 +104,4 @@ class Dispatcher:
             case End():
                 del self._hearers[ticket]
             case _:
-                if isinstance(event, UnexpectedError):
-                    _record(event)
                 self._hearers[ticket](ApiError(500, str(event)))
-
-
-def _record(error: Exception) -> None:
-    traceback.print_exception(error)
-    log.error("Unexpected error in the engine", exc_info=error)

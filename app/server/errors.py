@@ -1,9 +1,11 @@
 """A refusal, in the shape that OpenAI's clients read."""
 
+import traceback
 from typing import Any
 
 from starlette.responses import JSONResponse
 
+from app.log import log
 from models.errors import ContextFullError, HunchError
 
 RETRY_SECONDS = {429: 1, 503: 10}
@@ -14,8 +16,7 @@ class ApiError(HunchError):
     def __init__(
         self, status: int, message: str, code: str | None = None, param: str | None = None
     ) -> None:
-        # A message may quote the request, whose JSON can spell half of a surrogate pair.
-        super().__init__(message.encode("utf-8", "replace").decode())
+        super().__init__(message)
         self.status, self.code, self.param = status, code, param
 
     @classmethod
@@ -37,3 +38,8 @@ class ApiError(HunchError):
         if self.status in RETRY_SECONDS:
             headers["Retry-After"] = str(RETRY_SECONDS[self.status])
         return JSONResponse(self.body(), self.status, headers)
+
+
+def record_defect(error: Exception) -> None:
+    traceback.print_exception(error)
+    log.error("Unexpected error while serving", exc_info=error)

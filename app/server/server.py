@@ -9,6 +9,8 @@ from app.server.api import Api
 from app.server.endpoint import Endpoint, base_url
 
 GRACE_SECONDS = 2  # for the last errors to reach their clients
+# Clients keep an idle connection for 5 to 90 s. Closing it first could lose a request in flight.
+KEEP_ALIVE_SECONDS = 120
 
 
 class Server:
@@ -23,10 +25,11 @@ class Server:
             ws="none",
             lifespan="off",
             log_config=None,
-            log_level="error",
+            log_level="critical",  # it counts a client that was dropped as an error
             access_log=False,
             proxy_headers=False,
             server_header=False,
+            timeout_keep_alive=KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=GRACE_SECONDS,
         )
         self._uvicorn = uvicorn.Server(config)

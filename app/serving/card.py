@@ -3,7 +3,7 @@
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy
 
-from app.widgets.basics import STRETCH, column, label, row
+from app.widgets.basics import column, label, row
 from app.widgets.token_text import TokenText
 from app.worker.service import Visit
 
@@ -25,20 +25,19 @@ class VisitCard(QFrame):
         self.setObjectName("card")
         self._visit = visit
         self._shown = self._dropped = 0  # of its spans
-        self.state = label(style="visit-state")
+        self.state = label(style="visit-state", centre=True)
         self.figures = label(style="muted")
         self.problem = label(style="problem", wrap=True)
         self._scroll = QScrollArea(widgetResizable=True)
         self._scroll.setFocusPolicy(Qt.FocusPolicy.NoFocus)
         self._scroll.verticalScrollBar().rangeChanged.connect(self._follow)
-        excerpt = label(visit.arrived.excerpt, "muted")
-        excerpt.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
-        self._excerpt = excerpt
-        excerpt.installEventFilter(self)
+        self._excerpt = label(visit.arrived.excerpt, "muted")
+        self._excerpt.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
+        self._excerpt.installEventFilter(self)
         client = label(visit.arrived.client or "Request", "visit-client")
-        heading = row(client, excerpt, self.state, gap=10)
+        heading = row(client, self._excerpt, self.state, gap=10)
         heading.setStretch(1, 1)
-        parts = heading, self._scroll, self.problem, row(self.figures, STRETCH)
+        parts = heading, self._scroll, self.problem, self.figures
         self.setLayout(column(*parts, gap=8, margins=(16, 12, 16, 12)))
         self._start_text()
         self.refresh(show_rejected)

@@ -11,7 +11,7 @@ from app.widgets.basics import STRETCH, button, column, frame, label, row
 from app.widgets.controls import Switch
 from app.widgets.copy_button import CopyButton
 from app.widgets.legend import Legend
-from app.widgets.status import Offer, describe, short_name
+from app.widgets.status import Banner, Offer, describe, short_name
 from app.worker.session import Session
 
 __all__ = ["ServerPage"]
@@ -41,6 +41,7 @@ class ServerPage(QWidget):
         self.port.setFixedWidth(68)
         self.retry = button("Start again", session.restart)
         self.error = Offer("error", self.retry)
+        self.refusals = Banner("error")  # of a drafter that was chosen above this page
         self.count = label(style="muted")
         self.visits = VisitList(session)
         self._bad_port: str | None = None
@@ -49,6 +50,8 @@ class ServerPage(QWidget):
         self.port.editingFinished.connect(self._on_port)
         for signal in (self._service.changed, session.changed, session.activity_changed):
             signal.connect(self._refresh)
+        session.refused.connect(self.refusals.add)
+        session.started.connect(self.refusals.clear)
         self.port.setText(str(session.store.current.port))
         self._refresh()
 
@@ -62,8 +65,8 @@ class ServerPage(QWidget):
         self._body = QStackedWidget()
         self._body.addWidget(self._invitation())
         self._body.addWidget(frame(column(heading, self.visits, gap=10, margins=(0, 8, 0, 0))))
-        layout = column(top, self.error, self._body, gap=12, margins=(24, 20, 24, 14))
-        layout.setStretch(2, 1)
+        layout = column(top, self.error, self.refusals, gap=12, margins=(24, 20, 24, 14))
+        layout.addWidget(self._body, 1)
         self.setLayout(layout)
 
     def _invitation(self) -> QWidget:
@@ -114,9 +117,11 @@ class ServerPage(QWidget):
         """The light's tone, the state in a few words, and what it means for other apps."""
         session = self._session
         if not session.store.current.serve:
-            return "over", "The server is off", "It shares the chat’s model, so it needs no copy."
+            return "over", "The server is off", "Turn it on to share the loaded model."
         if session.failure:
             return "bad", "The server has stopped", "It comes back when the engine does."
+        if not session.process:
+            return "waiting", "Waiting for a model", "Choose one, and the server starts."
         if not self._service.url:
             waits = f"{session.activity}. The server starts afterwards." if session.activity else ""
             loading = describe(session.progress) if session.progress else ""

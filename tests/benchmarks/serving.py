@@ -100,6 +100,9 @@ def started(arm, model, scratch):
             race(server, WARM_UP[:1], 1, 8)
             race(server, WARM_UP[1:9], 8, 8)
             yield server
+    except openai.APIError:
+        print(f"The end of the log of {arm}:\n{log.read_text()[-3000:]}", file=sys.stderr)
+        raise
     finally:
         process.kill()
         process.wait()
