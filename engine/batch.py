@@ -14,6 +14,7 @@ from engine.loop import Sequence, play_round
 from engine.records import Notice, Round
 from engine.request import Request
 from engine.sequences import Sequences
+from engine.target.probe import batch_limit
 from engine.text.prompt import Prompt, Template
 from models.errors import HunchError
 from models.progress import OnProgress, Progress, ignore_progress
@@ -21,6 +22,7 @@ from models.progress import OnProgress, Progress, ignore_progress
 __all__ = ["Batch", "End", "Event", "Ticket"]
 
 SLOTS = 8
+UNPROBED = "it has not been probed"
 SAVE_EVERY = 30.0  # seconds; writing what was learnt holds up every running request
 
 
@@ -59,6 +61,7 @@ class Batch:
 
     def __init__(self, template: Template, sequences: Sequences) -> None:
         self.slots = SLOTS  # the most requests that run at once
+        self.limit: str | None = UNPROBED  # why requests to this model queue instead, if they do
         self._template, self._sequences = template, sequences
         self._watch = Watch()
         self._share = Share()
@@ -80,6 +83,11 @@ class Batch:
     def busy(self) -> bool:
         """Whether `step` has work to do or events to hand over."""
         return bool(self._running or self._waiting or self._outbox)
+
+    def probe(self) -> None:
+        """Find out whether the model can share a pass. A lone chat is spared the wait."""
+        if self.limit == UNPROBED:
+            self.limit = batch_limit(self._sequences.target)
 
     def add(
         self,
@@ -163,7 +171,7 @@ class Batch:
     def _has_room_for(self, job: _Job) -> bool:
         """An isolated request is being timed, and learns apart, so it has the model to itself."""
         alone = any(one.ticket.request.isolated for one in (job, *self._running))
-        slots = 1 if alone or self._sequences.target.batch_limit else max(self.slots, 1)
+        slots = 1 if alone or self.limit else max(self.slots, 1)
         return len(self._running) < slots
 
     def _begin_reading(self, job: _Job, prompt: Prompt) -> None:

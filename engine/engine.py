@@ -19,7 +19,6 @@ from engine.sampling import model_defaults
 from engine.sequences import Sequences
 from engine.target.load import KV_BITS, load_model, load_tokenizer
 from engine.target.model import Model, Shape
-from engine.target.probe import settle_batching
 from engine.text.prompt import Template
 from engine.train.job import TrainingJob, TrainingProgress
 from engine.train.scripts import Playwright
@@ -40,6 +39,8 @@ UNSTATED_CONTEXT = 32768
 class Engine:
     """One target model. Use it from one thread: MLX's lazy arrays belong to their maker."""
 
+    _stable_class = Stable  # a replay has stand-ins
+
     def __init__(
         self, model: str, *, kv_bits: int | None = None, on_progress: OnProgress = ignore_progress
     ) -> None:
@@ -49,13 +50,12 @@ class Engine:
         on_progress(Progress("load", model))
         self._on_progress = on_progress
         self._target = load_model(checkpoint, kv_bits)
-        settle_batching(self._target)
         self._tokenizer = load_tokenizer(checkpoint)
         self._template = Template(self._tokenizer, _context_length(checkpoint))
         self.tool_format = self._template.tool_format  # how the model writes tool calls, if it can
         learnt = hunch_home() / "learnt" / f"{fingerprint(checkpoint)}.npz"
         self._memory = Memory(learnt, self._target.vocabulary)
-        self._stable = Stable(self._target, self._tokenizer, self._memory, on_progress)
+        self._stable = self._stable_class(self._target, self._tokenizer, self._memory, on_progress)
         self._prefixes = Prefixes(self._target)
         self._calibration = Calibration(
             self._target, lambda *steps: on_progress(Progress("measure", model, *steps))
@@ -100,6 +100,7 @@ class Engine:
 
     def batch(self) -> Batch:
         """Where several requests run at once. `generate` is a request in this same batch."""
+        self._batch.probe()
         return self._batch
 
     def train(
@@ -145,7 +146,7 @@ class Engine:
     def close(self) -> None:
         """Free the weights and caches now, before another model is loaded."""
         if vars(self):
-            self._memory.save()
+            self._sequences.save()
         vars(self).clear()
         gc.collect()
         mx.clear_cache()

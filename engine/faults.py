@@ -5,7 +5,8 @@ from contextlib import contextmanager
 
 from models.errors import HunchError
 
-FAULTS = (HunchError, MemoryError, RuntimeError, ValueError)  # MLX raises the last three
+# What one request's input can bring about. MLX raises the last three.
+FAULTS = (HunchError, LookupError, ArithmeticError, MemoryError, RuntimeError, ValueError)
 
 
 class UnexpectedError(HunchError):

@@ -25,7 +25,7 @@ class Packing:
         self._cuts = list(accumulate(self.rows[:-1]))
 
     def split(self, array: mx.array, axis: int) -> list[mx.array]:
-        return mx.split(array, self._cuts, axis=axis)
+        return list(mx.split(array, self._cuts, axis=axis))
 
 
 @dataclass(frozen=True)

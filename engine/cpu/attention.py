@@ -1,5 +1,9 @@
 """Attention with the key heads shared out among the lanes, and a cheap softmax."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import accumulate
+
 import mlx.core as mx
 from mlx_lm.models.base import create_causal_mask
 
@@ -13,7 +17,7 @@ def attend(
     """Arrays are [batch, heads, rows, width]; a mask is "causal", or boolean [rows, keys]."""
     batch, heads, rows, width = queries.shape
     _, key_heads, length, _ = keys.shape
-    visible = create_causal_mask(rows, length - rows) if isinstance(mask, str) else mask
+    visible = _visible(mask, rows, length)
     # The query heads that share a key head become rows of one product.
     grouped = (queries * scale).reshape(batch, key_heads, -1, width)
     axis = 0 if batch > 1 else 1
@@ -23,6 +27,38 @@ def attend(
             index = (slice(None), share) if axis else share
             pieces.append(_attend(grouped[index], keys[index], values[index], visible))
     return mx.concatenate(pieces, axis=axis).reshape(batch, heads, rows, -1)
+
+
+def attend_narrow(
+    queries: mx.array,
+    texts: Sequence[tuple[int, mx.array, mx.array, mx.array | str | None]],
+    scale: float,
+    spread: bool,
+) -> mx.array:
+    """For the texts of a shared pass: each one's rows, keys, values and mask.
+
+    With few scores the time goes on handing out operations, so the queries are arranged once for
+    all texts, which leaves four to a text. `spread` deals the texts out among the lanes.
+    """
+    _, heads, total, width = queries.shape
+    key_heads = texts[0][1].shape[1]
+    group = heads // key_heads
+    by_row = (queries * scale).reshape(key_heads, group, total, width).swapaxes(1, 2)
+    cuts = list(accumulate(rows * group for rows, *_ in texts[:-1]))
+    grouped = mx.split(by_row.reshape(1, key_heads, -1, width), cuts, axis=2)
+    pieces = []
+    for text, (rows, keys, values, mask) in enumerate(texts):
+        with own_lane(text) if spread else nullcontext():
+            scores = grouped[text] @ keys.swapaxes(-1, -2)
+            if (visible := _visible(mask, rows, keys.shape[2])) is not None:
+                scores = mx.where(mx.repeat(visible, group, axis=0), scores, -mx.inf)
+            pieces.append(mx.softmax(scores, axis=-1) @ values)
+    joined = mx.concatenate(pieces, axis=2).reshape(key_heads, total, group, -1)
+    return joined.swapaxes(1, 2).reshape(1, heads, total, -1)
+
+
+def _visible(mask: mx.array | str | None, rows: int, length: int) -> mx.array | None:
+    return create_causal_mask(rows, length - rows) if isinstance(mask, str) else mask
 
 
 def _attend(

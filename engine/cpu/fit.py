@@ -12,9 +12,9 @@ from mlx_lm.models.base import scaled_dot_product_attention
 from mlx_lm.utils import dequantize_model, get_total_parameters
 
 from engine.cache.packed import Apart
-from engine.cpu.attention import attend
+from engine.cpu.attention import attend, attend_narrow
 from engine.cpu.functions import swiglu
-from engine.cpu.lanes import is_confined, on_cpu, own_lane
+from engine.cpu.lanes import is_confined, on_cpu
 from engine.cpu.products import SharedMatrix, across_lanes, can_share
 from engine.target.wiring import intercept
 
@@ -63,10 +63,7 @@ def _attention(
     """With one of mlx-lm's own caches, this is mlx-lm's own attention."""
     if isinstance(keys, Apart):
         return _attend_apart(queries, keys, values, scale, mask, sinks)
-    ours = on_cpu() and getattr(cache, "shares_attention", False) and sinks is None
-    plain_mask = not isinstance(mask, mx.array) or (mask.ndim == 2 and mask.dtype == mx.bool_)
-    wide = ours and queries.size // queries.shape[-1] * keys.shape[-2] >= WIDE_ATTENTION
-    if wide and plain_mask and queries.dtype == mx.float32:
+    if _is_ours(queries, cache, mask, sinks) and _scores(queries, keys) >= WIDE_ATTENTION:
         return attend(queries, keys, values, scale, mask)
     return scaled_dot_product_attention(queries, keys, values, cache, scale, mask, sinks)
 
@@ -75,13 +72,27 @@ def _attend_apart(
     queries: mx.array, keys: Apart, values: Apart, scale: float, mask: Apart, sinks: mx.array | None
 ) -> mx.array:
     """Each text of a shared pass attends to its own cache."""
-    packed, outputs = keys.cache, []
-    own_queries = packed.packing.split(queries, 2)
-    each = zip(own_queries, keys.parts, values.parts, packed.caches, mask.parts, strict=True)
-    for text, (q, k, v, cache, visible) in enumerate(each):
-        with own_lane(text):
-            outputs.append(_attention(q, k, v, cache, scale, visible, sinks))
+    caches, packing = keys.cache.caches, keys.cache.packing
+    own = packing.split(queries, 2)
+    if _is_ours(queries, caches[0], None, sinks):
+        scores = [_scores(*pair) for pair in zip(own, keys.parts, strict=True)]
+        if max(scores) < WIDE_ATTENTION:
+            texts = list(zip(packing.rows, keys.parts, values.parts, mask.parts, strict=True))
+            return attend_narrow(queries, texts, scale, spread=sum(scores) >= 2 * WIDE_ATTENTION)
+    each = zip(own, keys.parts, values.parts, caches, mask.parts, strict=True)
+    outputs = [_attention(q, k, v, cache, scale, seen, sinks) for q, k, v, cache, seen in each]
     return mx.concatenate(outputs, axis=2)
+
+
+def _is_ours(queries: mx.array, cache: Any, mask: Any, sinks: mx.array | None) -> bool:
+    """Whether cpu/attention.py can stand in."""
+    plain_mask = not isinstance(mask, mx.array) or (mask.ndim == 2 and mask.dtype == mx.bool_)
+    plain = getattr(cache, "shares_attention", False) and sinks is None and plain_mask
+    return plain and queries.dtype == mx.float32 and on_cpu()
+
+
+def _scores(queries: mx.array, keys: mx.array) -> int:
+    return queries.size // queries.shape[-1] * keys.shape[-2]
 
 
 def _share_product(module: nn.Module) -> None:

@@ -70,7 +70,8 @@ class Seat(Governor):
         outlook = self.judges[self.neural].outlook
         uncovered = 1 - np.minimum(by_level(self._offered()).sum(axis=1), 1)
         ranks = None if self._setting.forks else 1
-        return (outlook.chances() * uncovered[:, None])[: min(outlook.reach, self._depth), :ranks]
+        added = np.asarray(outlook.chances() * uncovered[:, None])
+        return added[: min(outlook.reach, self._depth), :ranks]
 
     def draft_seconds(self, levels: int) -> float:
         return self.costs.draft(self.neural.key, levels) if self.neural else 0.0

@@ -36,16 +36,16 @@ class Share:
     def __init__(self, clock: Callable[[], float] = time.perf_counter) -> None:
         self._clock = clock
         self._tariff = Tariff()
-        self._seats: Sequence[Seat] = ()
-        self._round = 0
+        self._round = self._count = 0
         self._tokens = self._plain_tokens = 1.0  # lately expected, and what plain rounds would give
         self._gain = 0.0  # the share of tokens that guessing has lately added
         self._closed: float | None = None  # when the last round ended, if the next can be timed
 
     def open(self, seats: Sequence[Seat], undisturbed: bool) -> None:
         """`seats` have been opened. A round is disturbed if a prompt was read before it."""
-        if not undisturbed or list(seats) != list(self._seats):
+        if not undisturbed or len(seats) != self._count:
             self._closed = None
+        self._count = len(seats)
         self._seats, self._undisturbed = seats, undisturbed
         self._bidders = [seat for seat in seats if seat.bids]
         self._under_way = seats[0].under_way
@@ -93,9 +93,11 @@ class Share:
     def close(self, pipelined: bool) -> None:
         """Learn from a round that was of one kind from the end of the last to its own."""
         previous, self._closed = self._closed, self._clock() if self._undisturbed else None
+        drafting = self._drafting()
+        self._seats, self._bidders = (), []  # they would keep a drafter's weights alive
         if previous is None or self._closed is None or pipelined != self._under_way:
             return
-        seconds = self._closed - previous - self._drafting()
+        seconds = self._closed - previous - drafting
         if pipelined:
             self._tariff.saw_plain(self._quote, seconds)
         else:

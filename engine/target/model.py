@@ -49,7 +49,6 @@ class Model:
         self.kv_bits = kv_bits
         self.shape = Shape.TREE  # until the probe says otherwise
         self.limit: str | None = None  # why the shape is less than a tree
-        self.batch_limit: str | None = None  # why texts cannot share a pass, if they cannot
         self._language = getattr(network, "language_model", network)
         self._body = getattr(self._language, "model", None)
         self._taps = Taps(network.layers, getattr(self._body, "norm", None))

@@ -28,18 +28,18 @@ def settle_shape(model: Model) -> None:
     model.shape = Shape.NONE
 
 
-def settle_batching(model: Model) -> None:
-    """Set `model.batch_limit` unless texts that share a pass score as they do apart."""
+def batch_limit(model: Model) -> str | None:
+    """Why texts cannot share a pass of this model, unless they score in it as they do apart."""
     if model.shape == Shape.NONE:
-        model.batch_limit = model.limit
-        return
+        return model.limit
     try:
-        together, apart = model.score_together(_texts(model)), _texts(model)
-        logits = mx.concatenate([scores.logits for scores in together])
-        if not _agree(logits, mx.concatenate([model.score(*text).logits for text in apart])):
-            model.batch_limit = "it scores texts that share a pass differently"
+        together = mx.concatenate([scores.logits for scores in model.score_together(_texts(model))])
+        apart = mx.concatenate([model.score(*text).logits for text in _texts(model)])
+        if _agree(together, apart, coarse=bool(model.kv_bits)):
+            return None
     except MISMATCH as error:
-        model.batch_limit = f"its layers refuse a shared pass ({type(error).__name__})"
+        return f"its layers refuse a shared pass ({type(error).__name__})"
+    return "it scores texts that share a pass differently"
 
 
 def _texts(model: Model) -> list[Text]:
@@ -87,8 +87,8 @@ def _straight_draft() -> tuple[Tree, list[int]]:
     return Tree.of(nodes), [0, 1, 2]
 
 
-def _agree(logits: mx.array, expected: mx.array) -> bool:
+def _agree(logits: mx.array, expected: mx.array, coarse: bool = False) -> bool:
     """In half precision a pass of another width rounds differently, by a few percent at most."""
-    tolerance = 1e-3 if expected.dtype == mx.float32 else 0.1
+    tolerance = 1e-3 if expected.dtype == mx.float32 and not coarse else 0.1
     error = (logits - expected).astype(mx.float32).std(axis=-1)
     return bool((error <= tolerance * expected.astype(mx.float32).std(axis=-1)).all())

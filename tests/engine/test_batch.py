@@ -1,5 +1,7 @@
 """Requests that share passes get the tokens that they get alone."""
 
+import gc
+import weakref
 from collections import defaultdict
 from functools import cache
 
@@ -66,6 +68,7 @@ def engines(tiny_model):
 
 @pytest.fixture
 def engine(engines):
+    engines("plain").batch()
     engines("plain").release()
     engines("plain").prepare(request("hi").speculation)
     return engines("plain")
@@ -87,7 +90,7 @@ def passes(engine, monkeypatch):
 @pytest.mark.parametrize("kind", CACHES)
 def test_a_batch_decodes_as_mlx_lm_does(engines, tiny_model, kind):
     engine, (family, kv_bits) = engines(kind), CACHES[kind]
-    assert engine.target.batch_limit is None
+    assert engine.batch().limit is None
     run = Run(engine)
     itself = {"drafter": "draft", "drafter_model": tiny_model(family), "budget": 3}
     asked = {"hi": {"drafter": "none"}, "a longer one": {"budget": 5}, "abcabc": itself}
@@ -280,7 +283,7 @@ def test_requests_queue_for_a_model_that_fails_the_probe(tiny_llama, monkeypatch
 
     monkeypatch.setattr(wiring, "_rotate_rows", by_the_first_position)
     engine = Engine(tiny_llama)
-    assert "differently" in engine.target.batch_limit
+    assert "differently" in engine.batch().limit
     run = Run(engine)
     tickets = {text: run.add(text) for text in "ab"}
     run.step(2)
@@ -288,3 +291,15 @@ def test_requests_queue_for_a_model_that_fails_the_probe(tiny_llama, monkeypatch
     run.finish()
     for text, ticket in tickets.items():
         assert run.tokens(ticket) == mlx_lm_greedy(engine, text, max_tokens=12)
+
+
+def test_shedding_frees_a_drafter_that_served_a_batch(engine, tiny_llama):
+    run, options = Run(engine), {"drafter": "draft", "drafter_model": tiny_llama}
+    for text in "ab":
+        run.add(text, **options)
+    run.step(2)
+    (drafter,) = map(weakref.ref, engine._stable.loaded.values())
+    engine.release()
+    run.finish()
+    gc.collect()
+    assert drafter() is None

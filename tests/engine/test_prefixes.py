@@ -1,0 +1,74 @@
+"""Finished contexts serve later prompts that start the same way, within a budget."""
+
+import gc
+
+import pytest
+
+from engine.engine import Engine
+from engine.prefixes import MAX_CONTEXTS
+from tests import tiny
+from tests.engine.helpers import mlx_lm_greedy, prompt_tokens, reply, request, rounds
+
+PREAMBLE = "You are terse, and this is the long preamble that every chat begins with. "
+BRIEF = {"max_tokens": 4, "drafter": "none"}
+
+
+@pytest.mark.parametrize("family", ["llama", "gemma3_text", "qwen3_5"])
+def test_chats_that_take_turns_each_keep_their_context(tiny_model, family):
+    engine = Engine(tiny_model(family))
+    openings = [PREAMBLE + topic * 20 for topic in "ab"]
+    for opening in openings:
+        reply(engine, opening, **BRIEF)
+    for opening in openings:
+        chat = opening, "an answer", "more"
+        got = reply(engine, *chat, **BRIEF)
+        assert got.cached_tokens > len(opening)
+        assert got.token_ids == mlx_lm_greedy(engine, *chat, max_tokens=4)
+    assert len(engine._prefixes.contexts) == 2
+
+
+@pytest.mark.parametrize("kind", ["eagle", "draft"])
+def test_a_shared_preamble_is_copied_with_the_drafters_state(tiny_llama, random_head, kind):
+    source = tiny_llama if kind == "draft" else random_head(tiny_llama, kind)
+    options = {"drafter": kind, "drafter_model": source, "budget": 3, "max_tokens": 8}
+    engine = Engine(tiny_llama)
+
+    def play(*chat, isolated=False):
+        played = rounds(engine, *chat, isolated=isolated, **options)
+        text = [([g.token for g in r.guesses], [t.id for t in r.tokens]) for r in played]
+        return played[0].cached_tokens, text
+
+    play(PREAMBLE + "first")
+    for chat in ([PREAMBLE + "second"], [PREAMBLE + "first", "an answer", "more"]):
+        cached, text = play(*chat)
+        assert cached >= len(PREAMBLE)
+        assert text == play(*chat, isolated=True)[1]
+
+
+def test_the_least_recently_used_goes_past_the_budget(engine):
+    def was_kept(letter):
+        text = letter * 30
+        return reply(engine, text, **BRIEF).cached_tokens == len(prompt_tokens(engine, text)) - 1
+
+    was_kept("a")
+    engine._prefixes.budget = 2.5 * sum(engine._prefixes.contexts.values())
+    assert [was_kept(letter) for letter in "bacab"] == [False, True, False, True, False]
+    assert "cache" in engine.shed().text
+    assert not was_kept("b")
+
+
+def test_memory_levels_off_over_many_requests(engine):
+    batch = engine.batch()
+
+    def held_after(numbers):
+        for number in numbers:
+            batch.add(request(f"{number:03} {number % 7}", max_tokens=2 + number % 3))
+        while batch.busy:
+            batch.step()
+        tiny.mx.synchronize()
+        gc.collect()
+        return tiny.mx.get_active_memory()
+
+    start, early, late = held_after(range(1)), held_after(range(24)), held_after(range(24, 100))
+    assert len(engine._prefixes.contexts) == MAX_CONTEXTS
+    assert late - start < 1.2 * (early - start)
