@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from importlib.metadata import version
 from typing import NoReturn, Protocol
 
-from app.cli import bench, chat, compare, generate, models, serve, train, window
+from app.cli import bench, chat, compare, doctor, generate, models, serve, train, window
 from app.cli.terminal import BROKEN_PIPE, INTERRUPTED, MISTAKE, report_error
+from app.log import log, log_path
 from models.errors import HunchError
 
 
@@ -29,6 +30,7 @@ COMMANDS: dict[str, Command] = {
     "bench": bench,
     "train": train,
     "serve": serve,
+    "doctor": doctor,
 }
 
 
@@ -50,6 +52,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         # The reader has left, as `head` does. Python's flush at exit must not fail again.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return BROKEN_PIPE
+    except Exception as error:
+        log.exception("Unexpected error in a command")
+        error.add_note(f"This is a fault in Hunch. It is in {log_path()}; try `hunch doctor`.")
+        raise
 
 
 def _parse(argv: Sequence[str]) -> tuple[Command, Namespace]:

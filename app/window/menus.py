@@ -92,6 +92,8 @@ class Menus(QObject):
         menu.addSeparator()
         self._mirror(menu, "Token Colours", window.chat.colours.click, "colours", "Ctrl+Shift+K")
         self._mirror(menu, "Rejected Guesses", window.chat.show_rejected.click, "show_rejected")
+        in_code = window.chat.toggle_rejected_in_code
+        self._mirror(menu, "Rejected Guesses in Code", in_code, "rejected_in_code")
 
     def _chat(self, menu: QMenu) -> None:
         page, chats, conversation = self._window.chat, self._window.chats, self._conversation

@@ -10,7 +10,7 @@ from engine.batch import Ticket
 from engine.doctor import tiny
 from engine.doctor.reference import Reference
 from engine.doctor.weights import write_head
-from engine.drafters.table import NEURAL
+from engine.drafters.table import FREE, NEURAL
 from engine.engine import Engine
 from engine.records import Notice, Round
 from engine.request import Acceptance, Message, Request, Sampling, Speculation
@@ -20,6 +20,8 @@ from models.errors import HunchError
 PROMPT = "The quick brown fox jumps over the lazy dog; PACK MY BOX (with 5 dozen jugs)!"
 LENGTH = 24  # the sliding window is 16
 BUDGET = 4
+WIDE_BUDGET = 12  # where guesses are free: enough that some kept paths take a fork
+DRIFT = 0.1  # in logits; far more than rounding gives
 GREEDY = Sampling(temperature=0)
 SAMPLED = Sampling(temperature=1, top_k=3, seed=0)
 
@@ -88,11 +90,17 @@ class Patient:
         return self._checked(request, self._engine.generate(request))
 
     def _checked(self, request: Request, events: Iterable[Round | Notice]) -> Summary:
-        reply = summarise([event for event in events if isinstance(event, Round)])
+        rounds = [event for event in events if isinstance(event, Round)]
+        reply = summarise(rounds)
         tokens = reply.token_ids if len(reply.token_ids) == LENGTH else (*reply.token_ids, tiny.END)
         fault = self._reference.first_fault(tokens, request.sampling.top_k or 1)
         if fault is not None:
             raise MisbehaviourError(f"token {fault + 1} is not one that mlx-lm would choose")
+        if request.sampling == GREEDY:  # one wrong row in a cache may well leave the tokens right
+            ours = (token.gap for round_ in rounds for token in round_.tokens)
+            pairs = zip(ours, self._reference.gaps(tokens), strict=False)
+            if (drift := max(abs(one - other) for one, other in pairs)) > DRIFT:
+                raise MisbehaviourError(f"its logits are up to {drift:.2f} off mlx-lm's")
         return reply
 
     def _speculation(self, drafter: str, rule: Acceptance = "coupled") -> Speculation:
@@ -103,7 +111,7 @@ class Patient:
             weights = self._rough_copy
         elif drafter in NEURAL:
             weights = write_head(self._folder / drafter, self._model, drafter)
-        return Speculation(drafter, weights, BUDGET, rule)
+        return Speculation(drafter, weights, WIDE_BUDGET if drafter in FREE else BUDGET, rule)
 
     @cached_property
     def _model(self) -> str:

@@ -28,6 +28,11 @@ class Reference:
                 return place
         return None
 
+    def gaps(self, reply: Sequence[int]) -> list[float]:
+        """Between the two best logits, at each token."""
+        ranked = mx.sort(mx.stack(self._scores(tuple(reply))), axis=-1)
+        return [float(gap) for gap in ranked[:, -1] - ranked[:, -2]]
+
     def _follow(self, reply: tuple[int, ...]) -> list[mx.array]:
         """The log-probabilities at each step, with mlx-lm made to take the reply's tokens."""
         caches = make_prompt_cache(self._network)
