@@ -13,8 +13,9 @@ from engine.target.model import Model
 from engine.train.recipes import RECIPES
 from engine.tree import Node, Tree
 
-__all__ = ["ReplayDrafter", "Script", "random_head"]
+__all__ = ["STAND_INS", "ReplayDrafter", "Script", "random_head"]
 
+STAND_INS = ("eagle", "mtp")  # the heads that `random_head` can make
 DRAFT_VOCABULARY = 32_000  # as in published EAGLE-3 heads
 
 

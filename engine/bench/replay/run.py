@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from engine.bench.plan import Arm, BenchPlan
-from engine.bench.replay.drafter import ReplayDrafter, Script, random_head
+from engine.bench.replay.drafter import STAND_INS, ReplayDrafter, Script, random_head
 from engine.bench.replay.recording import Recording
 from engine.bench.replay.shapes import read_shape, write_stand_in
 from engine.bench.results import BenchEvent, RunResult
@@ -21,7 +21,6 @@ from engine.engine import Engine
 from engine.records import Notice, Round
 from engine.request import MAX_BUDGET, Request, Speculation
 from engine.target.model import Shape
-from engine.train.recipes import RECIPES
 from models.errors import HunchError
 from models.home import hunch_home
 from models.progress import OnProgress, ignore_progress
@@ -39,10 +38,10 @@ def replay_engine(
     """The stand-in is a real checkpoint on disk, so the engine and mlx-lm load it as any other."""
     config = read_shape(shape)
     for take in recording.takes:
-        if take.network and take.network not in RECIPES:
+        if take.network and take.network not in STAND_INS:
             raise HunchError(
                 f"A replay has no stand-in for the drafter {take.network}; record with "
-                f"{', '.join(RECIPES)} or a drafter without weights."
+                f"{', '.join(STAND_INS)} or a drafter without weights."
             )
     hunch_home().mkdir(parents=True, exist_ok=True)
     # Not the system's temporary folder, which may lie in memory.
@@ -66,6 +65,9 @@ class _StandIns(Stable):
 
 
 class ReplayEngine(Engine):
+    _stable_class = _StandIns
+    _stable: _StandIns
+
     def __init__(
         self, folder: str, recording: Recording, kv_bits: int | None, on_progress: OnProgress
     ) -> None:
@@ -75,7 +77,7 @@ class ReplayEngine(Engine):
             raise HunchError(f"That shape cannot replay trees, as {cause}; use another.")
         self._script = Script()
         self._takes = {(take.arm, take.stand_in()): take for take in recording.takes}
-        stable = self._stable = _StandIns(self._target, self._tokenizer, self._memory, on_progress)
+        stable = self._stable
         stable.script = self._script
         stable.networks = {take.drafter: take.network for take in recording.takes if take.network}
         drafters = [d for arm in recording.arms for d in stable.choose(Speculation(arm.drafter))]
