@@ -59,6 +59,7 @@ def _serve(options: Options, endpoint: Endpoint, listener: socket.socket) -> int
     from app.server.server import Server
 
     dispatcher = Dispatcher(engine.batch(), journal.note)
+    dispatcher.tell_limit()
     signals = _catch_signals(dispatcher)
     defaults = Defaults(
         speculation, options.sampling, options.system, options.max_tokens, options.stop

@@ -33,6 +33,10 @@ class Dispatcher:
     def busy(self) -> bool:
         return self._batch.busy or not self._inbox.empty()
 
+    def tell_limit(self) -> None:
+        if limit := self._batch.limit:
+            self._on_notice(Notice(f"Requests are answered one at a time, as {limit}."))
+
     def submit(self, request: Request, cancelled: Callable[[], bool], hear: Hear) -> None:
         self._inbox.put(_Call(request, cancelled, hear))
 

@@ -35,6 +35,7 @@ class Hosting:
             self._job, self._server = job, Server(api, command.endpoint, listener)
             self._rest = stay_awake()
             self._send(job, Listening(self._server.url))
+            self.dispatcher.tell_limit()
 
     def stop(self, job: int) -> None:
         """From any thread, so that the port closes at once whatever the engine is doing."""

@@ -102,3 +102,12 @@ def test_a_defect_fails_one_request_and_not_the_server(served, dispatcher, monke
             (failed,) = beside(dispatcher, served.post)
         assert failed.status_code == 500 and "a defect" in failed.json()["error"]["message"]
     assert beside(dispatcher, partial(served.post, max_tokens=2))[0].status_code == 200
+
+
+def test_a_model_whose_requests_must_queue_says_why(engine, monkeypatch):
+    notices = []
+    dispatcher = Dispatcher(engine.batch(), notices.append)
+    dispatcher.tell_limit()
+    monkeypatch.setattr(engine.batch(), "limit", "its cache is unknown")
+    dispatcher.tell_limit()
+    assert [notice.text.partition(", as ")[2] for notice in notices] == ["its cache is unknown."]
