@@ -23,7 +23,7 @@ class Linked(NamedTuple):
     """One slot, after each of n tokens that might precede it."""
 
     logits: mx.array  # [n, columns]
-    confidence: mx.array | None  # [n]: the chance that its best guess is kept
+    confidence: mx.array | None  # [n]: the chance that a guess drawn from it is kept
 
 
 Link = Callable[[int, mx.array], Linked]  # from a slot's number and those tokens
@@ -80,7 +80,10 @@ def _linked_chain(link: Link, slots: int, guessing: Guessing, source: str) -> Tr
     first = step(mx.array(guessing.text[-1:]))
     chain = draft_chain(first, step, slots, guessing.text, guessing.sampler, source)
     stated = [step.confidence for step in steps if step.confidence is not None]
-    return replace(chain, chances=mx.concatenate(stated)) if stated else chain
+    if not stated:
+        return chain
+    confidence, is_drawn = mx.concatenate(stated), chain.drawn_from is not None
+    return replace(chain, chances=confidence if is_drawn else _hedge(confidence, chain.chances))
 
 
 def _lattice(link: Link, slots: int, guessing: Guessing) -> Iterator[Level]:
@@ -94,14 +97,19 @@ def _lattice(link: Link, slots: int, guessing: Guessing) -> Iterator[Level]:
         tokens, chances = guessing.tokens(columns), mx.exp(scores[:, columns])
         if confidence is not None:
             best = mx.exp(scores.max(axis=-1, keepdims=True))
-            chances = _trusting(chances, best, confidence[:, None])
+            chances = _rescale(chances, best, _hedge(confidence[:, None], best))
         yield Level(tokens, chances)
 
 
-def _trusting(chances: mx.array, best: mx.array, confidence: mx.array) -> mx.array:
-    """The best guess gets the stated chance. Its rivals neither pass it nor exceed what is left."""
-    left = (1 - confidence) / mx.maximum(1 - best, 1e-6)
-    return mx.where(chances < best, chances * mx.minimum(confidence / best, left), confidence)
+def _hedge(confidence: mx.array, best: mx.array) -> mx.array:
+    """Confidence is learnt for a drawn guess. A chosen one's own lead says as much about it."""
+    return mx.sqrt(confidence * best)
+
+
+def _rescale(chances: mx.array, best: mx.array, wanted: mx.array) -> mx.array:
+    """The best guess gets the wanted chance. Its rivals neither pass it nor exceed what is left."""
+    left = (1 - wanted) / mx.maximum(1 - best, 1e-6)
+    return mx.where(chances < best, chances * mx.minimum(wanted / best, left), wanted)
 
 
 def _best_first(levels: list[Level], budget: Budget, source: str) -> Tree:
