@@ -19,6 +19,9 @@ GAIN_MEMORY = 0.9
 PROBE_SHARE = 0.005  # of the time, that may go on checking whether a parked drafter pays again
 EARLY_SHARE = 0.08  # the same for a reply's first probe, while little is known; it falls from there
 PARK_MARGIN = 0.15  # of a plain step: a gain below it is not worth giving up pipelining for
+CAUTION = 0.08  # more of that margin, for each plain step that guessing has lost in this reply
+ALLOWANCE = 0.015  # of each round's time, that is forgiven so that guessing can be tried again
+MAX_CREDIT = 4.0  # plain steps; what was won long ago must not excuse losing now
 CHECK_EVERY = 12  # rounds; so often at most, one is given up to time a plain step
 PARKED_AFTER = 4  # rounds without a guess
 
@@ -30,6 +33,7 @@ class AdaptiveGovernor(Governor):
         self._idle_seconds = dict.fromkeys(self._outlooks, 0.0)
         self._tokens = self._seconds = 0.0
         self._gain: float | None = None  # seconds that guessing has lately saved in a round
+        self._balance = 0.0  # plain steps that it has really saved, or lost, in this reply
         self._plain_rounds = self._probes = 0
 
     def open(self, position: int, room: int, under_way: bool) -> None:
@@ -48,6 +52,9 @@ class AdaptiveGovernor(Governor):
             if drafter in self._offers:
                 outlook.saw(self.judges[drafter].calibrate(self._offers[drafter].nodes))
                 self._idle_seconds[drafter] = 0.0
+        saved = self._saving(len(tokens) - 1, self._rows - 1) if self._rows > 1 else 0
+        self._balance += (saved - self._draft_seconds) / self._plain + ALLOWANCE
+        self._balance = min(self._balance, MAX_CREDIT)
         self._plain_rounds = self._plain_rounds + 1 if self._rows == 1 else 0
         self._parked = self._reason() if self._plain_rounds >= PARKED_AFTER else None
         return super().close(tokens)
@@ -130,7 +137,8 @@ class AdaptiveGovernor(Governor):
 
     def _is_too_little(self, saving: float) -> bool:
         """Running ahead forfeits the next round's guesses too, so recent rounds also count."""
-        return max(saving, self._gain or 0) < PARK_MARGIN * self._plain
+        margin = PARK_MARGIN + CAUTION * max(-self._balance, 0)
+        return max(saving, self._gain or 0) < margin * self._plain
 
     def _reason(self) -> str:
         if not self._outlooks and not self._offers:

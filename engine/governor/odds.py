@@ -1,5 +1,6 @@
 """Turns a drafter's own confidence into the chance that was really seen to go with it."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -10,6 +11,7 @@ from engine.tree import Node
 BINS = 10
 PRIOR = 7.0  # a bin starts with this many imaginary outcomes, as the drafter predicts them
 MEMORY = 0.99  # a bin remembers about a hundred outcomes
+FAITH = 2.0  # the odds that a drafter not yet seen to be right is sound rather than useless
 FORM_MEMORY = 0.95  # and a drafter's present form about twenty guessed positions
 
 
@@ -23,6 +25,12 @@ class Odds:
     def chance(self, key: str, confidence: float) -> float:
         kept, predicted, made = self._bin(key, confidence)
         return min(max(confidence + (kept - predicted) / (made + PRIOR), 0.1 * confidence), 0.995)
+
+    def trust(self, key: str) -> float:
+        """1 once it has been right. Until then, each miss counts by how sure the drafter was."""
+        kept, predicted, _ = map(sum, zip(*self.bins.get(key, [[0, 0, 0]]), strict=True))
+        odds = FAITH * math.exp(-2 * predicted)
+        return 1.0 if kept or not predicted else odds / (1 + odds)
 
     def saw(self, key: str, confidence: float, kept: bool) -> None:
         counts = self._bin(key, confidence)
@@ -49,8 +57,9 @@ class Judge:
         form = (self._hits + PRIOR) / (self._expected_hits + PRIOR)
         form *= (self._expected_misses + PRIOR) / (self._misses + PRIOR)
         chances = (self._odds.chance(self._key, node.chance) for node in nodes)
+        trust = self._odds.trust(self._key)
         return [
-            node._replace(chance=form * p / (form * p + 1 - p))
+            node._replace(chance=trust * form * p / (form * p + 1 - p))
             for node, p in zip(nodes, chances, strict=True)
         ]
 

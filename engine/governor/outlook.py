@@ -22,6 +22,7 @@ class Outlook:
         self._ratios[:, :2] = 0.85, 0.15  # hopeful, so that a new drafter is tried
         self._seen = np.zeros(MAX_DEPTH)
         self._tried = 0  # levels
+        self._trees = 0
 
     @property
     def reach(self) -> int:
@@ -39,7 +40,8 @@ class Outlook:
         levels = by_level(nodes)
         drafted = int(np.count_nonzero(levels[:, 0]))
         self._seen[:drafted] += 1
-        gains = np.maximum(1 / (self._seen + PRIOR), SLOWEST_GAIN)
+        self._trees += 1
+        gains = np.maximum(1 / (self._seen + min(self._trees + 0.5, PRIOR)), SLOWEST_GAIN)
         # Weighed by the level above, as a ratio means little where that was hopeless.
         old = (1 - gains) * _above(self._ratios[:, 0].cumprod())
         weights = old + gains * _above(levels[:, 0]) + 1e-9

@@ -103,10 +103,11 @@ class Outcome(NamedTuple):
     reports: list
 
 
-def play(machine, text, drafters, budget=None, costs=None, forks=True):
+def play(machine, text, drafters, budget=None, costs=None, forks=True, odds=None):
     """One reply, as `engine.loop` plays it."""
     costs = costs or machine.calibrate()
-    setting = Setting(costs, Odds(), drafters, forks, greedy=True, clock=lambda: machine.now)
+    odds = odds or Odds()
+    setting = Setting(costs, odds, drafters, forks, greedy=True, clock=lambda: machine.now)
     governor = AdaptiveGovernor(setting) if budget is None else Governor(setting, budget)
     position, under_way, started, rows, reports = 0, False, machine.now, [], []
     while position < text.length:

@@ -40,6 +40,17 @@ def test_a_useless_drafter_is_parked_and_probed(device):
     assert 0 < mean(report.draft_seconds for report in outcome.reports[-300:]) < 0.015
 
 
+@pytest.mark.parametrize("device", CURVES)
+def test_a_useless_drafter_costs_short_replies_little(device):
+    odds, head = Odds(), Head(useless=True)
+    first, *later = (
+        play(Machine(CURVES[device]), Text(TASKS["prose"], 96, seed), [head], odds=odds).speedup
+        for seed in range(3)
+    )
+    assert first >= 0.92
+    assert min(later) >= 0.97
+
+
 def test_a_parked_drafter_comes_back_when_the_text_gets_easier():
     text, easy = Text(Task(0.1, 0), 600), Text(Task(0.9, 0), 600)
     text.beliefs[200:], text.tokens[200:] = easy.beliefs[200:], easy.tokens[200:]
