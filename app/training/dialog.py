@@ -24,6 +24,8 @@ MINUTES: tuple[float, ...] = (10, 30, 60, 180, 480)
 KINDS = {
     "eagle": ("EAGLE-3", "Reads three of the model’s layers and guesses a tree."),
     "mtp": ("MTP", "Reads the model’s last layer and guesses a few tokens ahead."),
+    "medusa": ("Medusa", "The quickest to train and to run, and the least often right."),
+    "dflash": ("DFlash", "Guesses a whole block in one pass; it needs the most training."),
 }
 PHASES = {"write": "The model is writing examples", "learn": "The head is learning"}
 PITCH = "{} writes its own examples, and a small head learns to guess them."

@@ -20,13 +20,13 @@ from engine.train.methods.method import Method
 from engine.train.objective import Lesson, gradients
 from engine.train.sample import Sample
 
-CONVERSATIONS_A_STEP = 8
+CONVERSATIONS_A_STEP = 12
 HELD_OUT = 24  # conversations, at most
-SAMPLE = 768  # conversations, at most, that the first weights are fitted to
-FITTED_RATE = 0.003  # for matrices that start in closed form, and have more to lose
-MATRIX_RATE = 0.012
+SAMPLE = 1024  # conversations, at most, that the first weights are fitted to
+FITTED_RATE = 0.004  # for matrices that start in closed form, and have more to lose
+MATRIX_RATE = 0.02
 GAIN_RATE = 0.002
-WARM_UP, COOL_DOWN = 0.02, 0.8  # shares of the time
+COOL_DOWN = 0.8  # of the time
 COMMON, RARE = 2048, 900  # output rows in a lesson, beside those of its own tokens
 
 Place = tuple[Batch, int]
@@ -55,7 +55,7 @@ class Learner:
         self._places = self._shuffled()
         self._answers: list[mx.array] = []
         # MLX's Muon adds decay to the gradient before whitening it, where it would drown it.
-        self._matrices = _Muon(MATRIX_RATE, momentum=0.9, weight_decay=0)
+        self._matrices = _Muon(MATRIX_RATE, momentum=0.85, weight_decay=0, ns_steps=4)
         self._gains = optimizers.Adam(GAIN_RATE, [0.9, 0.95], bias_correction=True)
         self._optimizer = optimizers.MultiOptimizer(
             [self._matrices, self._gains], [lambda _, weight: weight.ndim == 2]
@@ -74,7 +74,7 @@ class Learner:
 
     def step(self, progress: float) -> None:
         """`progress` is the share of the time for learning that has gone."""
-        pace = min((progress + 1e-3) / WARM_UP, (1 - progress) / COOL_DOWN, 1)
+        pace = min((1 - progress) / COOL_DOWN, 1)
         self._matrices.learning_rate = mx.array(MATRIX_RATE * pace)
         self._gains.learning_rate = mx.array(GAIN_RATE * pace)
         totals: dict[int, Any] = {}

@@ -2,7 +2,7 @@
 
 import shutil
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from typing import Literal
 
 import mlx.core as mx
@@ -22,6 +22,7 @@ from models.trained import head_folder, mark, training_folder, unfinished
 
 WRITING_SHARE = 0.8  # of the time: a head is short of text long before it is short of steps
 SAVE_EVERY = 40.0  # seconds
+CURVE_POINTS = 16  # at most; each costs about as much as a step
 MAX_CORPUS = 20e9  # bytes
 DISK_RESERVE = 2e9
 SMALLEST_VOCABULARY = 12288
@@ -96,21 +97,29 @@ class Trainer:
         self._budget = ledger.learning_from + span
         if arrays := read_arrays(self._folder):
             learner.restore(arrays)
-        else:
-            ledger.curve.append((ledger.spent, learner.acceptance()))
-            for _ in learner.start():
-                if self._cancelled():
-                    yield self._report("paused")
-                    return
+        elif not (yield from self._start(learner)):
+            yield self._report("paused")
+            return
         while self._tick() < self._budget and not self._cancelled():
             learner.step((ledger.spent - ledger.learning_from) / span)
             if self._is_time_to_save():
-                ledger.curve.append((self._tick(), learner.acceptance()))
+                if ledger.spent - ledger.curve[-1][0] > span / CURVE_POINTS:
+                    ledger.curve.append((self._tick(), learner.acceptance()))
                 ledger.write(self._folder, learner.arrays)
             yield self._report("learn")
         ledger.curve.append((self._tick(), learner.acceptance()))
         ledger.write(self._folder, learner.arrays)
         yield self._report("paused") if self._cancelled() else self._finish(method, config)
+
+    def _start(self, learner: Learner) -> Generator[TrainingProgress, None, bool]:
+        """False if it was cancelled; it is short enough to begin again."""
+        self._ledger.curve = [(self._tick(), learner.acceptance())]
+        self._ledger.write(self._folder)
+        yield self._report("learn")
+        if any(self._cancelled() for _ in learner.start()):
+            return False
+        self._ledger.curve.append((self._tick(), learner.acceptance()))
+        return True
 
     def _method(self) -> tuple[Method, Config]:
         recipe, tokens = RECIPES[self._job.drafter], sorted(self._ledger.vocabulary)

@@ -3,8 +3,10 @@
 import errno
 import json
 import os
+import shutil
 from functools import partial
 from itertools import count
+from pathlib import Path
 
 import pytest
 
@@ -38,7 +40,13 @@ def run_until(engine, asked, stop):
 
 
 @pytest.mark.parametrize(
-    ("kind", "family", "bits"), [("eagle", "llama", None), ("mtp", "qwen3_5", 8)]
+    ("kind", "family", "bits"),
+    [
+        ("eagle", "llama", None),
+        ("mtp", "qwen3_5", 8),
+        ("medusa", "llama", 8),
+        ("dflash", "llama", None),
+    ],
 )
 def test_acceptance_rises_and_auto_finds_the_head(tiny_model, monkeypatch, kind, family, bits):
     monkeypatch.setattr("engine.cpu.fit.MEMORY_SHARE", 0)  # so that quantized weights stay so
@@ -50,7 +58,8 @@ def test_acceptance_rises_and_auto_finds_the_head(tiny_model, monkeypatch, kind,
         "learn",
         "done",
     ]
-    assert last.curve[0][1] < 0.02 < 0.05 < last.curve[-1][1]
+    # Medusa never sees the newest token, which is nearly all that a random model goes by.
+    assert last.curve[0][1] < 0.02 < (0.025 if kind == "medusa" else 0.05) < last.curve[-1][1]
     assert str(own_heads(locate(folder))[kind]) == last.folder
     assert not training_folder(locate(folder)).exists()
     played = rounds(engine, "hi", drafter="auto", budget=8, max_tokens=60)
@@ -61,7 +70,7 @@ def test_acceptance_rises_and_auto_finds_the_head(tiny_model, monkeypatch, kind,
 @pytest.mark.parametrize("phase", ["write", "learn"])
 def test_a_pause_loses_nothing(tiny_llama, phase):
     def is_well_into(report):
-        return report.phase == phase and report.seconds_spent > {"write": 100, "learn": 280}[phase]
+        return report.phase == phase and report.seconds_spent > {"write": 100, "learn": 310}[phase]
 
     paused = run_until(Engine(tiny_llama), job(), is_well_into)[-1]
     assert paused.phase == "paused"
@@ -71,6 +80,16 @@ def test_a_pause_loses_nothing(tiny_llama, phase):
     assert first.tokens >= paused.tokens
     assert 0 < first.seconds_spent - paused.seconds_spent < 10
     assert last.curve[: len(paused.curve)] == paused.curve
+
+
+def test_a_head_begun_under_the_first_format_is_finished_with_its_own_sizes(engine, tiny_llama):
+    saved = Path(__file__).parents[2] / "fixtures" / "training-v1"
+    shutil.copytree(saved, training_folder(locate(tiny_llama)) / "eagle")
+    earlier = json.loads((saved / "job.json").read_text())["curve"]
+    *_, last = engine.train(job())
+    assert [list(point) for point in last.curve[: len(earlier)]] == earlier
+    assert locate(last.folder, drafter=True).config["transformer_layer_config"]["head_dim"] == 32
+    assert reply(engine, "hi", drafter="eagle").token_ids == mlx_lm_greedy(engine, "hi")
 
 
 def test_a_crash_loses_less_than_a_minute(tiny_llama):
