@@ -45,7 +45,9 @@ MAPS = Path("/proc/self/maps")
 
 
 def hidden_imports() -> list[str]:
-    return [name for name in _lazy_modules() if not UNUSED_MODULES.fullmatch(name)]
+    lazy = (name for name in _lazy_modules() if not UNUSED_MODULES.fullmatch(name))
+    # Nothing imports `resources`; without its module, its folder would have no plain path.
+    return ["resources", *lazy]
 
 
 def excluded_imports() -> list[str]:
