@@ -2,12 +2,8 @@ from functools import cache
 
 import pytest
 
+from engine.doctor.weights import write_head
 from engine.engine import Engine
-from engine.target.load import load_model
-from engine.train.export import export
-from engine.train.recipes import RECIPES
-from models.locate import locate
-from models.trained import mark
 from tests import tiny
 
 
@@ -28,13 +24,7 @@ def random_head(tmp_path_factory):
 
     @cache
     def make(model, kind):
-        target, tokens = load_model(locate(model)), list(range(0, tiny.VOCABULARY, 2))
-        recipe, folder = RECIPES[kind], tmp_path_factory.mktemp(kind) / "head"
-        config = recipe.config(target, tokens)
-        config["hunch"] |= mark(target.checkpoint, kind, 0)
-        tiny.mx.random.seed(0)
-        export(recipe.build(config, target, tokens), config, folder)
-        return str(folder)
+        return write_head(tmp_path_factory.mktemp(kind) / "head", model, kind)
 
     return make
 

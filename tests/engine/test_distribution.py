@@ -11,7 +11,11 @@ from engine import scoring, verify
 from engine.drafters.protocol import Needs
 from engine.engine import Engine
 from engine.records import ANCHOR
+from engine.target.model import Shape
+from engine.train.export import export
+from engine.train.recipes import RECIPES
 from engine.tree import Node, Tree
+from models.trained import mark
 from tests.engine.helpers import prompt_tokens, reply, use_drafter
 
 # isort: split
@@ -21,6 +25,7 @@ from mlx_lm import sample_utils
 PROMPT = "hi"
 LENGTH = 4  # the first token comes alone; then a draft two deep, and the bonus token
 SAMPLES = 700
+FEWER = 100  # for each further drafter, which goes through the same verifier
 PENALTIES = {"repetition_penalty": 1.3, "presence_penalty": 0.2, "frequency_penalty": 0.2}
 FILTERS = {"temperature": 0.8, "top_p": 0.9, "min_p": 0.05, "top_k": 3}
 
@@ -97,9 +102,9 @@ class PartialTree:
         return Tree.of(nodes)
 
 
-def p_value(engine, exact, **options):
+def p_value(engine, exact, samples=SAMPLES, **options):
     options |= {"max_tokens": LENGTH, "budget": 6, **PENALTIES, **FILTERS}
-    replies = [reply(engine, PROMPT, seed=seed, **options) for seed in range(SAMPLES)]
+    replies = [reply(engine, PROMPT, seed=seed, **options) for seed in range(samples)]
     assert 0 < sum(r.accepted for r in replies) < sum(r.drafted for r in replies)
     counts = Counter(r.token_ids for r in replies)
     if not counts.keys() <= exact.keys():
@@ -107,9 +112,9 @@ def p_value(engine, exact, **options):
     # Rare continuations share a cell, so that every expected count is large enough.
     cells = Counter(), Counter()
     for text, chance in exact.items():
-        cell = text if chance * SAMPLES >= 5 else "rare"
+        cell = text if chance * samples >= 5 else "rare"
         cells[0][cell] += counts[text]
-        cells[1][cell] += chance * SAMPLES / sum(exact.values())
+        cells[1][cell] += chance * samples / sum(exact.values())
     return chisquare([cells[0][cell] for cell in cells[1]], list(cells[1].values())).pvalue
 
 
@@ -122,6 +127,31 @@ def test_chains(engine, exact, near_twin, rule):
 def test_trees(engine, exact, monkeypatch, rule):
     use_drafter(monkeypatch, engine, PartialTree(exact, len(prompt_tokens(engine, PROMPT))))
     assert p_value(engine, exact, acceptance=rule) > 0.01
+
+
+@pytest.mark.parametrize(
+    ("kind", "shape"), [("medusa", Shape.CHAIN), ("dflash", Shape.TREE), ("dspark", Shape.CHAIN)]
+)
+def test_heads_that_guess_several_positions_at_once(
+    engine, exact, tiny_llama, tmp_path, monkeypatch, kind, shape
+):
+    """Under the coupled rule they give the plain text itself: see test_drafters_and_caches."""
+    # Even a random head is often right if it knows only the tokens that can be drafted.
+    tokens = sorted({token for text in exact for token in text[1:3]})
+    recipe = RECIPES["dflash" if kind == "dspark" else kind]
+    config = recipe.config(engine._target, tokens)
+    config["hunch"] |= mark(engine._target.checkpoint, kind, 0)
+    if kind == "dspark":
+        config |= {"markov_rank": 4, "enable_confidence_head": True}
+    mx.random.seed(0)
+    export(recipe.build(config, engine._target, tokens), config, tmp_path / "head")
+    monkeypatch.setattr(engine._target, "shape", shape)
+    head = {"drafter": kind, "drafter_model": str(tmp_path / "head")}
+    assert p_value(engine, exact, FEWER, acceptance="rejection", **head) > 0.01
+
+
+def test_the_quantized_self(engine, exact):
+    assert p_value(engine, exact, FEWER, acceptance="rejection", drafter="self") > 0.01
 
 
 def test_a_verifier_that_favours_its_guesses_fails(engine, exact, monkeypatch):

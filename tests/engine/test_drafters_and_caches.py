@@ -1,6 +1,7 @@
 """Every drafter on every kind of cache, with a refusal forced at each depth."""
 
 from dataclasses import dataclass, field
+from itertools import product
 
 import pytest
 
@@ -25,6 +26,14 @@ CACHES = {
     "recurrent moe": ("qwen3_next", None),
 }
 LENGTH = 48
+HEADS = ["mtp", "eagle", "medusa", "dflash", "dspark"]
+FURTHER = ["lookahead", "self", "medusa", "dflash", "dspark"]
+PAIRS = [
+    *product(CACHES, ["ngram", "recycle", "draft", "mtp", "eagle"]),
+    # These heads keep the same cache whatever the target's, and lookahead needs trees.
+    *product(["recurrent"], ["self", "medusa", "dflash", "dspark"]),
+    *product(["window"], ["self", "lookahead"]),
+]
 
 
 @dataclass(eq=False)
@@ -56,13 +65,12 @@ def steer(engine, monkeypatch, drafter, text, wrong):
     return use_drafter(monkeypatch, engine, Steered(drafter, Scripted(text, wrong)))
 
 
-@pytest.mark.parametrize("kind", ["ngram", "recycle", "draft", "mtp", "eagle"])
-@pytest.mark.parametrize("cache", CACHES)
+@pytest.mark.parametrize(("cache", "kind"), PAIRS)
 def test_a_refusal_at_each_depth(tiny_model, random_head, monkeypatch, cache, kind):
     family, kv_bits = CACHES[cache]
     folder = tiny_model(family)
     engine = Engine(folder, kv_bits=kv_bits)
-    source = random_head(folder, kind) if kind in ("mtp", "eagle") else None
+    source = random_head(folder, kind) if kind in HEADS else None
     speculation = Speculation(kind, folder if kind == "draft" else source)
     engine.prepare(speculation)
     (drafter,) = engine._stable.choose(speculation)
@@ -81,7 +89,24 @@ def test_a_refusal_at_each_depth(tiny_model, random_head, monkeypatch, cache, ki
         assert mixed.guesses == {at: stepwise.guesses[at] for at in mixed.guesses}
 
 
-@pytest.mark.parametrize("kind", ["mtp", "eagle"])
+@pytest.mark.parametrize("cache", list(CACHES)[:-1])
+def test_real_drafts_leave_the_text_alone_under_both_rules(tiny_model, random_head, cache):
+    family, kv_bits = CACHES[cache]
+    folder = tiny_model(family)
+    engine = Engine(folder, kv_bits=kv_bits)
+    kinds = [kind for kind in FURTHER if (kind, cache) != ("lookahead", "recurrent")]
+    sampled = {"temperature": 1.0, "top_k": 40, "repetition_penalty": 1.2, "seed": 1}
+    for options in (sampled | {"acceptance": "coupled"}, {"acceptance": "rejection"}):
+        plain = reply(engine, "hi", drafter="none", max_tokens=8, **options)
+        for kind in kinds:
+            source = random_head(folder, kind) if kind in HEADS else None
+            drafter = {"drafter": kind, "drafter_model": source, "budget": 12}
+            got = reply(engine, "hi", max_tokens=8, **drafter, **options)
+            assert got.token_ids == plain.token_ids
+            assert got.drafted or kind == "lookahead"  # which may have only scouted so far
+
+
+@pytest.mark.parametrize("kind", ["mtp", "eagle", "dspark"])
 @pytest.mark.parametrize("family", ["llama", "qwen3_5"])
 def test_a_heads_cache_serves_later_turns(tiny_model, random_head, family, kind):
     folder = tiny_model(family, template=tiny.THINKING_TEMPLATE)
