@@ -13,6 +13,9 @@ __all__ = ["Entry", "entries", "entry_for", "is_listed", "recommendations"]
 PAIR_NAMES = {
     "mtp": "MTP head",
     "eagle": "EAGLE head",
+    "medusa": "Medusa heads",
+    "dflash": "DFlash head",
+    "dspark": "DSpark head",
     "draft": "Draft model",
     "bundled": "Heads included",
 }
@@ -38,6 +41,11 @@ class Entry:
         return PAIR_NAMES.get(self.pair or "", "")
 
     @property
+    def other_heads(self) -> dict[str, str]:
+        """By kind, those that are published for it but are fetched only when asked for."""
+        return {k: repo for k, repo in self.drafters.items() if k not in (self.pair, "draft")}
+
+    @property
     def repos(self) -> list[str]:
         return [self.id, self.drafter] if self.drafter else [self.id]
 
@@ -49,6 +57,11 @@ class Entry:
     @property
     def estimated_fit(self) -> Fit:
         return fit(*map(_estimated_footprint, self.repos))
+
+    def estimate_with(self, kind: str) -> tuple[int, Fit]:
+        """The bytes of one of its drafters, and how the model fits together with that one."""
+        drafter = _estimated_footprint(self.drafters[kind])
+        return drafter.stored, fit(_estimated_footprint(self.id), drafter)
 
 
 def entries() -> list[Entry]:

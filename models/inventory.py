@@ -49,6 +49,7 @@ class Installed:
     drafters: tuple[str, ...] = ()  # the kinds that have weights for it here
     lacks: str | None = None  # the catalog's drafter for it, if that is not here
     problem: str = ""
+    offers: tuple[str, ...] = ()  # the kinds of the catalog's other heads for it that are not here
 
     @property
     def runs(self) -> bool:
@@ -140,18 +141,30 @@ def _describe(name: str, source: Source) -> Installed | None:
 
 def _language_model(checkpoint: Checkpoint, source: Source, size: int) -> Installed:
     entry = entry_for(checkpoint.name)
-    kinds = [*own_heads(checkpoint), *(["mtp"] if holds_mtp(checkpoint) else [])]
-    drafter = lacks = None
-    if entry and entry.pair and entry.drafter:
-        with contextlib.suppress(HunchError):  # a damaged drafter has a line of its own
-            drafter = local_footprint(entry.drafter, drafter=True)
-        if drafter:
-            kinds.insert(0, entry.pair)
-        elif not is_installed(entry.drafter, drafter=True):
-            lacks = entry.drafter
-    needs = fit(_footprint(checkpoint), drafter)
-    role: Role = "chat" if has_template(checkpoint.folder) else "base"
-    return Installed(checkpoint.name, source, role, size, needs, (*dict.fromkeys(kinds),), lacks)
+    others = entry.other_heads if entry else {}
+    paired = {entry.pair: entry.drafter} if entry and entry.pair and entry.drafter else {}
+    here = {kind: found for kind, repo in (paired | others).items() if (found := _drafter(repo))}
+    kinds = [*here, *own_heads(checkpoint), *(["mtp"] if holds_mtp(checkpoint) else [])]
+    largest = max(here.values(), key=lambda drafter: drafter.stored, default=None)
+    return Installed(
+        checkpoint.name,
+        source,
+        "chat" if has_template(checkpoint.folder) else "base",
+        size,
+        fit(_footprint(checkpoint), largest),
+        drafters=tuple(dict.fromkeys(kinds)),
+        lacks=next(
+            (repo for repo in paired.values() if not is_installed(repo, drafter=True)), None
+        ),
+        offers=tuple(kind for kind, repo in others.items() if not is_installed(repo, drafter=True)),
+    )
+
+
+def _drafter(repo: str) -> Footprint | None:
+    try:
+        return local_footprint(repo, drafter=True)
+    except HunchError:  # a damaged drafter has a line of its own
+        return None
 
 
 def _footprint(checkpoint: Checkpoint) -> Footprint:

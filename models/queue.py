@@ -21,6 +21,7 @@ from models.progress import Progress
 __all__ = ["Download", "DownloadQueue"]
 
 VERSION = 1
+STORED = ("model", "drafter", "fresh", "state", "done", "total")
 SPEED_SECONDS = 5.0  # the stretch that a speed is taken over
 SAMPLE_SECONDS = 0.1
 
@@ -41,10 +42,11 @@ class Download:
     settled: bool = False  # done, or cancelled and cleared away
     control: Control = field(default_factory=Control)
     samples: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=64))
+    drafter: str | None = None  # in place of the one that the catalog pairs it with
 
     @property
     def repos(self) -> list[str]:
-        return _repos(self.model)
+        return _repos(self.model, self.drafter)
 
     @property
     def speed(self) -> float | None:
@@ -79,12 +81,12 @@ class DownloadQueue:
     def items(self) -> list[Download]:
         return [item for item in self._items if item.state not in ("done", "cancelled")]
 
-    def add(self, model: str) -> Download:
+    def add(self, model: str, drafter: str | None = None) -> Download:
         with self._lock:
-            item = next((item for item in self.items if item.model == model), None)
+            item = next((i for i in self.items if (i.model, i.drafter) == (model, drafter)), None)
             if item is None:
-                fresh = [repo for repo in _repos(model) if not repo_cache(repo).exists()]
-                item = Download(model, fresh)
+                fresh = [repo for repo in _repos(model, drafter) if not repo_cache(repo).exists()]
+                item = Download(model, fresh, drafter=drafter)
                 self._items = [*self._items, item]
             self.resume(item)
             return item
@@ -135,7 +137,7 @@ class DownloadQueue:
         failure = HunchError(f"The download of {item.model} broke off; try again.")
         outcome: State = "failed"
         try:
-            item.notes = pull(quote(item.model), item.record, item.control)
+            item.notes = pull(quote(item.model, item.drafter), item.record, item.control)
             outcome = "done"
         except Stopped:
             outcome = "waiting"
@@ -178,10 +180,7 @@ class DownloadQueue:
 
     def _save(self) -> None:
         self._items = self.items
-        stored = [
-            {key: getattr(item, key) for key in ("model", "fresh", "state", "done", "total")}
-            for item in self._items
-        ]
+        stored = [{key: getattr(item, key) for key in STORED} for item in self._items]
         if self._closed or not (stored or self._file.exists()):
             return
         # On a full disk only the list is lost: asked for again, a download still resumes.
@@ -201,9 +200,11 @@ def _revive(stored: dict[str, Any]) -> Download:
     state: State = "paused" if stored["state"] == "paused" else "waiting"
     fresh = list(map(str, stored["fresh"]))
     model = model_name(str(stored["model"]))
-    return Download(model, fresh, state, int(stored["done"]), int(stored["total"]))
+    drafter = model_name(str(stored["drafter"])) if stored.get("drafter") else None
+    return Download(model, fresh, state, int(stored["done"]), int(stored["total"]), drafter=drafter)
 
 
-def _repos(model: str) -> list[str]:
+def _repos(model: str, drafter: str | None) -> list[str]:
     entry = entry_for(model)
-    return [name for name in (model, entry and entry.drafter) if name and is_repo_id(name)]
+    names = model, drafter or (entry and entry.drafter)
+    return [name for name in names if name and is_repo_id(name)]

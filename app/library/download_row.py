@@ -10,11 +10,11 @@ from rich.filesize import decimal
 from app.library.library import Library
 from app.library.rows import ModelRow, show_text
 from app.widgets.status import STEPS
-from models.catalog import entry_for
+from models.catalog import PAIR_NAMES, entry_for
 from models.hub.errors import NeedsTokenError
 from models.queue import Download
 
-__all__ = ["DownloadRow"]
+__all__ = ["DownloadRow", "drafter_name"]
 
 STATES = {
     "waiting": "Waiting",
@@ -28,8 +28,7 @@ ACTIONS = {"paused": "Resume", "failed": "Retry"}
 
 class DownloadRow(ModelRow):
     def __init__(self, item: Download, library: Library, ask_for_token: Callable[[], None]) -> None:
-        entry = entry_for(item.model)
-        super().__init__(item.model, [entry.pair_name] if entry else [])
+        super().__init__(item.model, [drafter_name(item)])
         self.item, self._library = item, library
         self.bar = QProgressBar(maximum=STEPS, textVisible=False)
         self.bar.setAccessibleName("Downloaded")
@@ -57,6 +56,13 @@ class DownloadRow(ModelRow):
         self.action.setText(ACTIONS.get(item.state, "Pause"))
         for control in (self.action, self.cancel):
             control.setEnabled(item.state not in ("done", "cancelled"))
+
+
+def drafter_name(item: Download) -> str:
+    entry = entry_for(item.model)
+    if entry is None or item.drafter is None:
+        return entry.pair_name if entry else ""
+    return next((PAIR_NAMES[k] for k, repo in entry.drafters.items() if repo == item.drafter), "")
 
 
 def describe(item: Download) -> str:

@@ -5,15 +5,15 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import Qt, QUrl
+from PySide6.QtCore import QPoint, Qt, QUrl
 from PySide6.QtGui import QDesktopServices
-from PySide6.QtWidgets import QMessageBox
+from PySide6.QtWidgets import QMenu, QMessageBox
 from rich.filesize import decimal
 
 from app.library.library import Library
 from app.library.rows import ModelRow, show_text, title_of
 from app.worker.session import Session
-from models.catalog import PAIR_NAMES, entry_for, is_listed
+from models.catalog import PAIR_NAMES, Entry, entry_for, is_listed
 from models.folders import forget_folder
 from models.inventory import Installed, delete_repo, spare_drafter
 from models.local import repo_cache
@@ -49,6 +49,8 @@ class InstalledRow(ModelRow):
             self.add_button("Chat", partial(chat, self.model))
             if found.lacks:
                 self.add_link("Get its drafter", download)
+            if found.offers and (entry := entry_for(self.model)):
+                self._more = self.add_link("More drafters…", partial(self._offer_heads, entry))
             self.add_link("Train a drafter…", self._train)
         elif found.role != "drafter" and found.source == "cache" and not is_head:
             self.add_button("Repair" if found.role == "damaged" else "Resume", download)
@@ -57,6 +59,18 @@ class InstalledRow(ModelRow):
             self.add_link("Delete…", self._confirm_delete)
         elif found.source == "folder":
             self.add_link("Take off the list", self._forget)
+
+    def _offer_heads(self, entry: Entry) -> None:
+        menu = QMenu(self.window())  # a rescan may replace this row while it is open
+        for kind in self._found.offers:
+            size, fit = entry.estimate_with(kind)
+            action = menu.addAction(
+                f"Get the {PAIR_NAMES[kind]}: about {decimal(size)}, {fit.verdict}"
+            )
+            download = partial(self._library.download, self.model, entry.drafters[kind])
+            action.triggered.connect(lambda _=False, download=download: download())
+        menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+        menu.popup(self._more.mapToGlobal(QPoint(0, self._more.height())))
 
     def _train(self) -> None:
         from app.training.dialog import TrainDialog  # kept out of the window's start

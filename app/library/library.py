@@ -52,8 +52,8 @@ class Library(QObject):
         self._settled = [item for item in self.downloads if item.settled]
         self.run(lambda: (inventory(), free_disk()), partial(self._on_scan, self._scans))
 
-    def download(self, model: str) -> None:
-        self.run(partial(self.queue.add, model), self._watch)
+    def download(self, model: str, drafter: str | None = None) -> None:
+        self.run(partial(self.queue.add, model, drafter), self._watch)
 
     def run(
         self, work: Callable[[], Result], on_done: Callable[[Result], object] = lambda _: None

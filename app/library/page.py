@@ -7,7 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QFileDialog, QScrollArea, QWidget
 from rich.filesize import decimal
 
-from app.library.download_row import DownloadRow
+from app.library.download_row import DownloadRow, drafter_name
 from app.library.finder import Finder
 from app.library.first_run import needs_first_model
 from app.library.installed_row import InstalledRow
@@ -135,7 +135,9 @@ class LibraryPage(QWidget):
     def _on_downloaded(self, item: Download) -> None:
         for note in item.notes:
             self.notices.add(note)
-        if self._needs_model and item.model in self.library.runnable and not item.notes:
+        if item.drafter:
+            self.notices.add(f"The {drafter_name(item)} for {title_of(item.model)} is ready.")
+        elif self._needs_model and item.model in self.library.runnable and not item.notes:
             self._chat(item.model)
         else:
             self.notices.add(f"{title_of(item.model)} is ready.")
@@ -144,7 +146,7 @@ class LibraryPage(QWidget):
         self.notices.add(f"Signed in to Hugging Face as {account}.")
         for item in self.library.downloads:
             if isinstance(item.failure, NeedsTokenError):
-                self.library.download(item.model)
+                self.library.download(item.model, item.drafter)
         if not self.finder.token.isHidden():
             self.finder.find_models()
 

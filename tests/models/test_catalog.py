@@ -6,7 +6,7 @@ import pytest
 from huggingface_hub import HfApi
 
 from engine.request import DRAFTERS
-from models.catalog import entries, recommendations
+from models.catalog import PAIR_NAMES, entries, recommendations
 from models.errors import HunchError
 from models.hub.search import search
 from models.inventory import local_footprint
@@ -36,6 +36,10 @@ def test_every_drafter_is_a_repo_of_a_kind_that_the_engine_runs(mac):
         assert set(entry.drafters) <= set(DRAFTERS)
         assert entry.pair in (None, "bundled", *entry.drafters)
         assert all(map(is_repo_id, [entry.id, *entry.drafters.values()]))
+        for kind in entry.other_heads:
+            mac(2 * entry.memory_gb)
+            assert kind in PAIR_NAMES
+            assert entry.estimate_with(kind)[1].verdict == "fits"
 
 
 def test_the_estimate_agrees_with_a_real_models_tensors(smol):

@@ -73,6 +73,17 @@ def test_a_paused_download_stays_paused_after_a_relaunch(hub, launch):
     assert (revived.model, revived.state, revived.total) == (REPO, "paused", item.total)
 
 
+def test_a_named_drafter_is_still_the_one_fetched_after_a_relaunch(hub, mac, launch):
+    hub.repos["acme/head"] = hub.repos[HEAD]
+    queue = launch()
+    queue.add(QWEN, "acme/head")
+    assert hub.stalled.wait(90)
+    queue.close(60)
+    queue = launch()
+    wait(lambda: not queue.items)
+    assert cached_repos() == ["acme/head", QWEN]
+
+
 def test_a_cancel_leaves_only_what_is_whole(hub, mac, launch):
     queue = launch()
     item = queue.add(QWEN)

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from huggingface_hub import constants, scan_cache_dir, snapshot_download
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QDialog, QLabel, QMessageBox, QPushButton
+from PySide6.QtWidgets import QDialog, QLabel, QMenu, QMessageBox, QPushButton
 
 from app.library.download_row import time_left
 from app.library.token_dialog import TokenDialog
@@ -74,6 +74,25 @@ def test_one_click_leads_from_the_first_launch_to_a_chat_with_a_pair(qtbot, laun
     assert "MTP head" in words(row_of(page.installed, QWEN))
     assert not page.recommendation.isVisible() and not page.downloads.isVisible()
     assert QWEN not in [row.model for row in page.catalog.rows]
+
+
+def test_a_further_head_is_offered_with_its_cost_and_then_listed(qtbot, launch, hub, mac):
+    head, folder = "z-lab/Qwen3.5-4B-DFlash", Path(__file__).parents[2] / "fixtures/block/z-lab"
+    hub.repos[head] = {file.name: file.read_bytes() for file in folder.iterdir()}
+    locate(QWEN)
+    assert not is_installed(head, drafter=True)
+    page = launch()
+    press(qtbot, page.installed, "More drafters…")
+    menu = page.findChild(QMenu)
+    (action,) = menu.actions()
+    assert action.text() == "Get the DFlash head: about 1.1 GB, fits"
+    click_at = menu.actionGeometry(action).center()
+    qtbot.mouseClick(menu, Qt.MouseButton.LeftButton, pos=click_at)
+    see(qtbot, page, "The DFlash head for Qwen3.5 4B is ready.")
+    see(qtbot, row_of(page.installed, QWEN), "MTP head\nDFlash head")
+    see(qtbot, row_of(page.installed, head), "Drafter")
+    links = row_of(page.installed, QWEN).findChildren(QPushButton)
+    assert "More drafters…" not in [link.text() for link in links]
 
 
 def test_the_first_launch_survives_no_network_and_a_repo_that_is_gone(qtbot, launch, hub, mac):
