@@ -102,7 +102,8 @@ class PartialTree:
         return Tree.of(nodes)
 
 
-def p_value(engine, exact, samples=SAMPLES, **options):
+def p_value(engine, exact, samples=SAMPLES, group=tuple, **options):
+    """Few samples can tell only a few groups of texts apart."""
     options |= {"max_tokens": LENGTH, "budget": 6, **PENALTIES, **FILTERS}
     replies = [reply(engine, PROMPT, seed=seed, **options) for seed in range(samples)]
     assert 0 < sum(r.accepted for r in replies) < sum(r.drafted for r in replies)
@@ -111,8 +112,11 @@ def p_value(engine, exact, samples=SAMPLES, **options):
         return 0.0
     # Rare continuations share a cell, so that every expected count is large enough.
     cells = Counter(), Counter()
+    shares = Counter()
     for text, chance in exact.items():
-        cell = text if chance * samples >= 5 else "rare"
+        shares[group(text)] += chance
+    for text, chance in exact.items():
+        cell = group(text) if shares[group(text)] * samples >= 5 else "rare"
         cells[0][cell] += counts[text]
         cells[1][cell] += chance * samples / sum(exact.values())
     return chisquare([cells[0][cell] for cell in cells[1]], list(cells[1].values())).pvalue
@@ -136,8 +140,11 @@ def test_heads_that_guess_several_positions_at_once(
     engine, exact, tiny_llama, tmp_path, monkeypatch, kind, shape
 ):
     """Under the coupled rule they give the plain text itself: see test_drafters_and_caches."""
-    # Even a random head is often right if it knows only the tokens that can be drafted.
-    tokens = sorted({token for text in exact for token in text[1:3]})
+    # The head knows only each first token's least likely successor, so any favour to it shows.
+    pairs = Counter()
+    for text, chance in exact.items():
+        pairs[text[:2]] += chance
+    tokens = sorted(set(dict(pair for pair, _ in pairs.most_common()).values()))
     recipe = RECIPES["dflash" if kind == "dspark" else kind]
     config = recipe.config(engine._target, tokens)
     config["hunch"] |= mark(engine._target.checkpoint, kind, 0)
@@ -147,11 +154,13 @@ def test_heads_that_guess_several_positions_at_once(
     export(recipe.build(config, engine._target, tokens), config, tmp_path / "head")
     monkeypatch.setattr(engine._target, "shape", shape)
     head = {"drafter": kind, "drafter_model": str(tmp_path / "head")}
-    assert p_value(engine, exact, FEWER, acceptance="rejection", **head) > 0.01
+    options = head | {"acceptance": "rejection", "group": lambda text: text[1] in tokens}
+    assert p_value(engine, exact, FEWER, **options) > 0.01
 
 
 def test_the_quantized_self(engine, exact):
-    assert p_value(engine, exact, FEWER, acceptance="rejection", drafter="self") > 0.01
+    options = {"drafter": "self", "acceptance": "rejection", "group": lambda text: text[:2]}
+    assert p_value(engine, exact, FEWER, **options) > 0.01
 
 
 def test_a_verifier_that_favours_its_guesses_fails(engine, exact, monkeypatch):
