@@ -44,7 +44,7 @@ class _Reporter(QObject):
         if not self._showing:
             self._showing = True
             self._dialog = LogDialog(QApplication.activeWindow(), text)
-            self._dialog.finished.connect(self._on_closed)
+            self._dialog.destroyed.connect(self._on_closed)  # it may go with its parent
             self._dialog.show()
 
     def _on_closed(self) -> None:

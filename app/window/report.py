@@ -61,7 +61,7 @@ class DoctorDialog(ReportDialog):
     """Runs `hunch doctor` in a process of its own, which may crash without harm."""
 
     def __init__(self, parent: QWidget | None) -> None:
-        lead = "Every drafter runs on tiny models and is compared with plain decoding."
+        lead = "Every drafter is tried on tiny models."
         super().__init__(parent, "Checking this computer", f"{lead} Nothing is downloaded.")
         self.copy.setEnabled(False)
         self.progress.show()

@@ -11,7 +11,9 @@ from tests.shipped.conftest import CHECKOUT
 APP = CHECKOUT / "dist" / "Hunch"
 LIMIT = 450_000_000
 UNWANTED_MODULES = r"(torch|tests|_?pytest|hypothesis|scipy|openai|app\.packaging)(\..*)?"
-UNWANTED_FILES = r"webengine|qt6(quick|qml|virtualkeyboard)|lib(torch|cuda|readline)|/(tests|torch)/"
+UNWANTED_FILES = (
+    r"webengine|qt6(quick|qml|virtualkeyboard)|lib(torch|cuda|readline)|/(tests|torch)/"
+)
 
 
 @pytest.fixture(scope="module")
