@@ -9,6 +9,7 @@ from engine.cache.cache import Cache
 from engine.cache.layer import Layout
 from engine.drafters.beam import Guessing, draft_tree
 from engine.drafters.chain import draft_chain
+from engine.drafters.lexicon import Lexicon
 from engine.drafters.protocol import MAX_DEPTH, Budget, Needs, Seen
 from engine.heads.head import Head
 from engine.sampling import Sampler
@@ -43,6 +44,7 @@ class HeadGuesser:
     def __init__(self, head: Head, name: str) -> None:
         self._head, self._name = head, name
         self._cache = head.new_cache()
+        self._lexicon = Lexicon(head)
         self._text: list[int] = []
         self._backlog: list[mx.array] = []  # the taps of the rows after the cache's
         self._waiting = 0
@@ -50,6 +52,7 @@ class HeadGuesser:
     def observe(self, seen: Seen) -> None:
         self._target = seen.cache
         self._text[seen.start :] = seen.tokens
+        self._lexicon.meet(seen.tokens)
         self._forget(seen.start)
         if not seen.hidden:
             return
@@ -64,11 +67,12 @@ class HeadGuesser:
         if not self._waiting:
             return Tree.of()
         outputs, states = (rows[:, -1:] for rows in self._read(self._waiting))
-        logits, depth = self._head.logits(outputs)[0], min(budget.depth, budget.nodes)
+        self._lexicon.settle()
+        logits, depth = self._lexicon.logits(outputs)[0], min(budget.depth, budget.nodes)
         if not budget.forks or budget.nodes == 1:
             return self._chain(logits, states, depth, sampler)
         budget = budget._replace(depth=min(depth, MAX_DEPTH))
-        guessing = Guessing(sampler, self._text, self._head.token_ids)
+        guessing = Guessing(sampler, self._text, self._lexicon.token_ids)
         return draft_tree(logits, states[0], self._step, budget, guessing, self._name)
 
     def _chain(self, logits: mx.array, states: mx.array, depth: int, sampler: Sampler) -> Tree:
@@ -87,13 +91,13 @@ class HeadGuesser:
     ) -> tuple[mx.array, mx.array]:
         caches = self._cache.begin(tokens.size, layout)
         outputs, states = self._head(tokens[None], states[None], caches, self._target)
-        return self._head.logits(outputs)[0], states[0]
+        return self._lexicon.logits(outputs)[0], states[0]
 
     def _widen(self, logits: mx.array, vocabulary: int) -> mx.array:
-        if self._head.token_ids is None:
+        if self._lexicon.token_ids is None:
             return logits
         never = mx.full((1, vocabulary), -mx.inf, logits.dtype)
-        return mx.put_along_axis(never, self._head.token_ids[None], logits, axis=-1)
+        return mx.put_along_axis(never, self._lexicon.token_ids[None], logits, axis=-1)
 
     def _read(self, count: int) -> tuple[mx.array, ...]:
         """Move rows from the backlog into the cache. Whatever no one reads is never computed."""

@@ -14,6 +14,7 @@ class Borrowed:
     def __init__(self, target: Model) -> None:
         self.embed = target.embedding
         self.output: Any = target.output_layer
+        self.rows = target.output_rows
         self.is_reduced = False
 
     def keep_rows(self, tokens: mx.array) -> None:

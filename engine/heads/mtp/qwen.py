@@ -9,7 +9,7 @@ from mlx_lm.models.base import create_attention_mask
 from mlx_lm.models.qwen3_5 import DecoderLayer, TextModelArgs
 
 from engine.cache.cache import Cache
-from engine.heads.borrowed import Borrowed
+from engine.heads.borrowed import Borrowed, declared_tokens
 from engine.heads.head import Head
 from engine.heads.mtp.checks import reading_config, require_family, require_options, require_sizes
 from engine.heads.mtp.qwen_tensors import read_qwen_tensors
@@ -57,15 +57,7 @@ def build_qwen(config: dict[str, Any], target: Model) -> Head:
     if settings.get("model_type") == "qwen3_next":
         # Its RoPE settings lie at the top level, where Qwen3.5's defaults would override them.
         settings.setdefault("rope_parameters", None)
-    token_ids = config.get("hunch", {}).get("token_ids")
-    if token_ids is not None and not _are_tokens(token_ids, target.vocabulary):
-        raise ValueError("its token_ids are not distinct tokens of the model")
-    return QwenHead(TextModelArgs.from_dict(settings), target, token_ids)
-
-
-def _are_tokens(ids: list[int], vocabulary: int) -> bool:
-    known = {token for token in ids if type(token) is int and 0 <= token < vocabulary}
-    return 0 < len(known) == len(ids)
+    return QwenHead(TextModelArgs.from_dict(settings), target, declared_tokens(config, target))
 
 
 def load_qwen(checkpoint: Checkpoint, target: Model) -> Head:
