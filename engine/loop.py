@@ -6,13 +6,14 @@ from dataclasses import dataclass
 import mlx.core as mx
 
 from engine.context import Context
+from engine.cpu.lanes import on_cpu
 from engine.governor.governor import Governor
 from engine.governor.seat import Seat
 from engine.governor.share import Share
 from engine.records import Round
 from engine.reply import Reply
 from engine.sampling import Sampler
-from engine.scoring import Entry, Pass, launch_together
+from engine.scoring import Entry, Pass, build, submit
 from engine.tree import Tree
 from engine.verify import accepted_path
 
@@ -34,7 +35,7 @@ def play_round(
     sequences: list[Sequence], share: Share, reading: bool = False
 ) -> Iterator[tuple[Sequence, Round]]:
     """Give the sequences one pass of the target. `reading`: a prompt is read between rounds."""
-    under_way = [sequence.ahead for sequence in sequences if sequence.ahead]
+    under_way = submit([sequence.ahead for sequence in sequences if sequence.ahead])
     # A newcomer sits out a pass that has begun without it.
     playing = [sequence for sequence in sequences if sequence.ahead] or sequences
     complete = len(playing) == len(sequences)
@@ -43,7 +44,7 @@ def play_round(
 
     trees = _draft(governors, share if shared else None, undisturbed=complete and not reading)
     entries = [Entry(s.context, s.sampler, tree) for s, tree in zip(playing, trees, strict=True)]
-    flights = under_way or launch_together(entries)
+    flights = under_way or submit(build(entries))
     pipelines = complete and all(governor.pipelines for governor in governors.values())
     following = _run_ahead(playing, flights) if pipelines else [None] * len(playing)
     mx.eval([flight.readback for flight in flights])
@@ -83,7 +84,8 @@ def _run_ahead(sequences: list[Sequence], flights: list[Pass]) -> list[Pass]:
     for sequence, flight in zip(sequences, flights, strict=True):
         sequence.context.cache.commit([0])
         entries.append(Entry(sequence.context, sequence.sampler, Tree.of(), flight.verdict.picks))
-    return launch_together(entries)
+    # On a CPU, submitting blocks until the step is nearly done, and would hold back this token.
+    return build(entries) if on_cpu() else submit(build(entries))
 
 
 def _settle(sequence: Sequence, governor: Governor, flight: Pass) -> Round:

@@ -17,7 +17,7 @@ from engine.verify import Verdict, verify
 
 @dataclass(frozen=True)
 class Pass:
-    """Work that the device has been given and may not have finished."""
+    """Work that the device may not have finished, or begun."""
 
     tree: Tree
     rows: mx.array  # the tokens that were read: the anchor, then the tree's
@@ -53,16 +53,20 @@ class Entry(NamedTuple):
 
 def launch(context: Context, sampler: Sampler, tree: Tree, anchor: mx.array | None = None) -> Pass:
     """Start scoring one sequence's `tree`."""
-    return launch_together([Entry(context, sampler, tree, anchor)])[0]
+    return submit(build([Entry(context, sampler, tree, anchor)]))[0]
 
 
-def launch_together(entries: Sequence[Entry]) -> list[Pass]:
-    """Start scoring every entry's tree in one pass of the target."""
+def build(entries: Sequence[Entry]) -> list[Pass]:
+    """The graph that scores every entry's tree in one pass of the target."""
     texts = [
         Text(_rows(entry), entry.context.cache, entry.tree, entry.context.taps) for entry in entries
     ]
     each = zip(entries, texts, entries[0].context.target.score_together(texts), strict=True)
-    flights = [_judge(entry, text.tokens, scores, len(entries) > 1) for entry, text, scores in each]
+    return [_judge(entry, text.tokens, scores, len(entries) > 1) for entry, text, scores in each]
+
+
+def submit(flights: list[Pass]) -> list[Pass]:
+    """Set the device to work on them, unless it is already."""
     mx.async_eval([flight.readback for flight in flights])
     return flights
 

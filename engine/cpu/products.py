@@ -26,11 +26,12 @@ def can_share(weight: mx.array) -> bool:
 class SharedMatrix:
     def __init__(self, weight: mx.array) -> None:
         features, width = weight.shape
-        self._shares = [
+        cuts = [
             weight[part.start * GRAIN : part.stop * GRAIN] for part in shares(features // GRAIN)
         ]
+        self._shares = [cut.T for cut in cuts]
         height = next((h for h in (16, 8) if TILED_ROWS * h * width <= SMALL_PRODUCT), 4)
-        self._tiles = [share.reshape(-1, height, width).swapaxes(1, 2) for share in self._shares]
+        self._tiles = [cut.reshape(-1, height, width).swapaxes(1, 2) for cut in cuts]
         tiled = blas.kernels() in blas.AVX512_KERNELS
         self._tiled_rows = min(SMALL_PRODUCT // (height * width), TILED_ROWS) if tiled else 0
         self.parts = len(self._shares)
@@ -41,10 +42,10 @@ class SharedMatrix:
         return across_lanes(x, self.parts, self.part)
 
     def part(self, rows: mx.array, lane: int) -> mx.array:
-        """One lane's features, as [tiles, rows, features of a tile]."""
+        """One lane's features of [rows, width]."""
         if rows.shape[0] <= self._tiled_rows:
-            return rows @ self._tiles[lane]
-        return (rows @ self._shares[lane].T)[None]
+            return (rows @ self._tiles[lane]).swapaxes(0, 1).flatten(1)
+        return rows @ self._shares[lane]
 
     def tiles_like(self, other: "SharedMatrix") -> bool:
         return [tile.shape for tile in self._tiles] == [tile.shape for tile in other._tiles]
@@ -56,5 +57,5 @@ def across_lanes(x: mx.array, parts: int, part: Callable[[mx.array, int], mx.arr
     pieces = []
     for lane in range(parts):
         with own_lane(lane):
-            pieces.append(part(rows, lane).swapaxes(0, 1).reshape(*x.shape[:-1], -1))
-    return mx.concatenate(pieces, axis=-1)
+            pieces.append(part(rows, lane))
+    return mx.concatenate(pieces, axis=-1).reshape(*x.shape[:-1], -1)

@@ -141,9 +141,9 @@ def test_prefill_reports_progress(tiny_llama):
 
 def test_plain_steps_are_launched_before_the_last_is_read(engine, monkeypatch):
     engine.prepare(request("hi").speculation)
-    anchors, launch = [], loop.launch_together
+    anchors, launch = [], loop.build
     monkeypatch.setattr(
-        loop, "launch_together", lambda e: anchors.append(e[0].anchor is not None) or launch(e)
+        loop, "build", lambda e: anchors.append(e[0].anchor is not None) or launch(e)
     )
     played = rounds(engine, "hi", drafter="none", max_tokens=6)
     assert anchors == [False, False, True, True, True, True]
@@ -153,8 +153,8 @@ def test_plain_steps_are_launched_before_the_last_is_read(engine, monkeypatch):
 def test_a_lazy_chain_waits_for_the_device_once_a_round(engine, tiny_llama, monkeypatch):
     events = engine.generate(request("hi", drafter="draft", drafter_model=tiny_llama, budget=4))
     next(events)
-    order, launch, read = [], loop.launch_together, Tree.nodes.func
-    monkeypatch.setattr(loop, "launch_together", lambda e: order.append("launch") or launch(e))
+    order, launch, read = [], loop.build, Tree.nodes.func
+    monkeypatch.setattr(loop, "build", lambda e: order.append("launch") or launch(e))
     monkeypatch.setattr(Tree, "nodes", property(lambda tree: order.append("read") or read(tree)))
     assert len(next(events).path) == 4
     assert order[0] == "launch"
