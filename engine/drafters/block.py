@@ -30,7 +30,7 @@ class BlockDrafter:
 
     @cached_property
     def needs(self) -> Needs:
-        return Needs(taps=self.head.taps)
+        return Needs(taps=self.head.taps, whole_blocks=True)
 
     def start(self) -> "BlockGuesser":
         return BlockGuesser(self.head, self.name)

@@ -18,6 +18,7 @@ class Needs:
     taps: tuple[int, ...] = ()  # the target's hidden states (see target/wiring.py)
     top: int = 0  # the target's best few tokens at every row, rejected rows included
     checkpoints: bool = False  # to be told where a later turn may resume
+    whole_blocks: bool = False  # one pass drafts every level, so it is asked for them all
 
 
 class Successors(NamedTuple):

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.drafters.protocol import Drafter
+from engine.drafters.protocol import MAX_DEPTH, Drafter
 from engine.governor.governor import Governor, Report, Setting
 from engine.governor.outlook import by_level
 from engine.tree import Tree, path_chances
@@ -18,7 +18,8 @@ RATE_MEMORY = 0.85
 GAIN_MEMORY = 0.9
 PROBE_SHARE = 0.005  # of the time, that may go on checking whether a parked drafter pays again
 EARLY_SHARE = 0.08  # the same for a reply's first probe, while little is known; it falls from there
-PARK_MARGIN = 0.15  # of a plain step: a gain below it is not worth giving up pipelining for
+PARK_MARGIN = 0.05  # of a plain step: a gain below it is not worth the risk
+OVERLAP_MARGIN = 0.3  # more, for what pipelining saves, which each change of mind forfeits
 CAUTION = 0.08  # more of that margin, for each plain step that guessing has lost in this reply
 ALLOWANCE = 0.015  # of each round's time, that is forgiven so that guessing can be tried again
 MAX_CREDIT = 4.0  # plain steps; what was won long ago must not excuse losing now
@@ -71,7 +72,8 @@ class AdaptiveGovernor(Governor):
             self._probes += 1
             return 1
         self._draft_seconds += self._costs.draft(drafter.key, depth)
-        return depth
+        # The outlook ends there, but a block may be longer.
+        return self._nodes if depth == MAX_DEPTH and drafter.needs.whole_blocks else depth
 
     def _best_depth(self, drafter: Drafter) -> tuple[int, float]:
         """The depth that adds most to what is already on offer, and the tokens it adds, net."""
@@ -112,11 +114,15 @@ class AdaptiveGovernor(Governor):
         return bool(sum(scout.chance for scout in self._scouts) > self._rate * price)
 
     def _whole_chain(self) -> Tree | None:
-        """A lone neural chain was sized beforehand, and goes to the target without being read."""
+        """A lone neural chain was sized beforehand, and goes to the target without being read.
+
+        A block's depth was not what it cost, so it is worth reading, to cut it where it wavers.
+        """
         if len(self._offers) != 1 or not self._draft_seconds:
             return None
         ((drafter, tree),) = self._offers.items()
-        return tree if drafter.neural and tree.is_chain else None
+        is_lazy = drafter.neural and not drafter.needs.whole_blocks
+        return tree if is_lazy and tree.is_chain else None
 
     def _account(self, accepted: float, size: int) -> None:
         """Expectations rather than outcomes set the rate, as they are far less noisy."""
@@ -137,8 +143,9 @@ class AdaptiveGovernor(Governor):
 
     def _is_too_little(self, saving: float) -> bool:
         """Running ahead forfeits the next round's guesses too, so recent rounds also count."""
-        margin = PARK_MARGIN + CAUTION * max(-self._balance, 0)
-        return max(saving, self._gain or 0) < margin * self._plain
+        overlap = max(self._passes[0] / self._plain - 1, 0)
+        margin = PARK_MARGIN + OVERLAP_MARGIN * overlap + CAUTION * max(-self._balance, 0)
+        return bool(max(saving, self._gain or 0) < margin * self._plain)
 
     def _reason(self) -> str:
         if not self._outlooks and not self._offers:
