@@ -21,7 +21,7 @@ from engine.train.objective import Lesson, gradients
 from engine.train.sample import Sample
 
 CONVERSATIONS_A_STEP = 12
-HELD_OUT = 24  # conversations, at most
+HELD_OUT = 12  # conversations, at most
 SAMPLE = 1024  # conversations, at most, that the first weights are fitted to
 FITTED_RATE = 0.004  # for matrices that start in closed form, and have more to lose
 MATRIX_RATE = 0.02
@@ -108,7 +108,7 @@ class Learner:
     def arrays(self) -> dict[str, mx.array]:
         """All that `restore` needs."""
         state = {"head": self._network.trainable_parameters(), "optimizer": self._optimizer.state}
-        return dict(tree_flatten(state, destination={}))
+        return _by_path(state)
 
     def restore(self, arrays: dict[str, mx.array]) -> None:
         state = tree_unflatten(list(arrays.items()))
@@ -118,8 +118,8 @@ class Learner:
 
     def _descend(self, gradient: dict[str, Any]) -> None:
         before = self._network.trainable_parameters()
-        after = tree_flatten(self._optimizer.apply_gradients(gradient, before), destination={})
-        moved = [(path, _restrained(path, old, after[path])) for path, old in tree_flatten(before)]
+        after = _by_path(self._optimizer.apply_gradients(gradient, before))
+        moved = [(at, _restrained(at, old, after[at])) for at, old in _by_path(before).items()]
         self._network.update(tree_unflatten(moved))
 
     def _read(self, place: Place) -> Conversation:
@@ -147,6 +147,10 @@ class Learner:
     def _shuffled(self) -> Iterator[Place]:
         while True:
             yield from (self._taught[at] for at in self._chance.permutation(len(self._taught)))
+
+
+def _by_path(tree: dict[str, Any]) -> dict[str, mx.array]:
+    return dict(tree_flatten(tree, destination={}))
 
 
 def _restrained(path: str, before: mx.array, after: mx.array) -> mx.array:

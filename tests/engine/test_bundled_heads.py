@@ -31,6 +31,13 @@ def test_it_is_found_and_accepted_and_changes_no_token(engine, expected, drafter
     assert {"eagle", "mtp"} & {token.source for round_ in played for token in round_.tokens}
 
 
+@pytest.mark.parametrize("drafter", ["eagle", "mtp"])
+def test_it_copies_words_that_it_never_learnt(engine, drafter):
+    prompt = "Repeat this exactly: purple engines whisper about salty clocks under nine bridges"
+    played = rounds(engine, prompt, drafter=drafter, budget=7, max_tokens=14)
+    assert acceptance_by_depth(played)[0] > 0.5
+
+
 def test_together_they_stay_under_30_mb():
     sizes = [file.stat().st_size for file in BUNDLED.glob("*/*")]
     assert len(sizes) == 4
