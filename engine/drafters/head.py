@@ -51,6 +51,9 @@ class HeadGuesser:
 
     def observe(self, seen: Seen) -> None:
         self._target = seen.cache
+        if seen.start < len(self._text) - 1:
+            self._lexicon = Lexicon(self._head)
+            self._lexicon.meet(self._text[: seen.start])
         self._text[seen.start :] = seen.tokens
         self._lexicon.meet(seen.tokens)
         self._forget(seen.start)

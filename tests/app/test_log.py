@@ -17,6 +17,8 @@ def home(tmp_path, monkeypatch):
 
 def test_the_log_rotates_and_keeps_the_newest_lines(monkeypatch):
     monkeypatch.setattr(logs, "MAX_BYTES", 300)
+    # Not pytest's handlers too: its workers cannot send the lone surrogate in their report.
+    monkeypatch.setattr(log, "handlers", log.handlers[:1])
     for number in range(60):
         log.info("line %d \udcff", number)
     files = sorted(log_path().parent.glob("hunch.log*"))
