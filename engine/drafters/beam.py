@@ -51,6 +51,14 @@ class Guessing:
                 scores += self._reduce(self.sampler.gumbel(self.anchor, level, Purpose.DRAFT))
         return scores - logsumexp(scores)
 
+    def widen(self, logits: mx.array) -> mx.array:
+        """[rows, columns] as [rows, vocabulary]."""
+        if self.token_ids is None:
+            return logits
+        never = mx.full((len(logits), self.sampler.vocabulary), -mx.inf, logits.dtype)
+        columns = mx.broadcast_to(self.token_ids, logits.shape)
+        return mx.put_along_axis(never, columns, logits, axis=-1)
+
     def _reduce(self, by_token: mx.array) -> mx.array:
         return by_token if self.token_ids is None else by_token[self.token_ids]
 

@@ -72,22 +72,22 @@ class HeadGuesser:
         outputs, states = (rows[:, -1:] for rows in self._read(self._waiting))
         self._lexicon.settle()
         logits, depth = self._lexicon.logits(outputs)[0], min(budget.depth, budget.nodes)
-        if not budget.forks or budget.nodes == 1:
-            return self._chain(logits, states, depth, sampler)
-        budget = budget._replace(depth=min(depth, MAX_DEPTH))
         guessing = Guessing(sampler, self._text, self._lexicon.token_ids)
+        if not budget.forks or budget.nodes == 1:
+            return self._chain(logits, states, depth, guessing)
+        budget = budget._replace(depth=min(depth, MAX_DEPTH))
         return draft_tree(logits, states[0], self._step, budget, guessing, self._name)
 
-    def _chain(self, logits: mx.array, states: mx.array, depth: int, sampler: Sampler) -> Tree:
+    def _chain(self, logits: mx.array, states: mx.array, depth: int, guessing: Guessing) -> Tree:
         carried = states[0]
 
         def step(token: mx.array) -> mx.array:
             nonlocal carried
             following, carried = self._step(token, carried, None)
-            return self._widen(following, sampler.vocabulary)
+            return guessing.widen(following)
 
-        first = self._widen(logits, sampler.vocabulary)
-        return draft_chain(first, step, depth, self._text, sampler, self._name)
+        first = guessing.widen(logits)
+        return draft_chain(first, step, depth, self._text, guessing.sampler, self._name)
 
     def _step(
         self, tokens: mx.array, states: mx.array, layout: Layout | None
@@ -95,12 +95,6 @@ class HeadGuesser:
         caches = self._cache.begin(tokens.size, layout)
         outputs, states = self._head(tokens[None], states[None], caches, self._target)
         return self._lexicon.logits(outputs)[0], states[0]
-
-    def _widen(self, logits: mx.array, vocabulary: int) -> mx.array:
-        if self._lexicon.token_ids is None:
-            return logits
-        never = mx.full((1, vocabulary), -mx.inf, logits.dtype)
-        return mx.put_along_axis(never, self._lexicon.token_ids[None], logits, axis=-1)
 
     def _read(self, count: int) -> tuple[mx.array, ...]:
         """Move rows from the backlog into the cache. Whatever no one reads is never computed."""

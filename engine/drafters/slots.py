@@ -58,7 +58,7 @@ def _chain(logits: mx.array, guessing: Guessing, source: str) -> Tree:
     """Every slot in one lazy step, so penalties count the text but not the guesses."""
     sampler, text, slots = guessing.sampler, guessing.text, len(logits)
     history = History(text[-PENALTY_WINDOW - 1 : -1], mx.array(text[-1:]), [(0,)])
-    logprobs = sampler.process(_widen(logits, guessing), history)
+    logprobs = sampler.process(guessing.widen(logits), history)
     scores = sampler.perturb(logprobs, guessing.anchor, range(slots), Purpose.DRAFT)
     tokens, best = top(scores, 1)
     return Tree(
@@ -75,7 +75,7 @@ def _linked_chain(link: Link, slots: int, guessing: Guessing, source: str) -> Tr
 
     def step(token: mx.array) -> mx.array:
         steps.append(link(len(steps), token))
-        return _widen(steps[-1].logits, guessing)
+        return guessing.widen(steps[-1].logits)
 
     first = step(mx.array(guessing.text[-1:]))
     chain = draft_chain(first, step, slots, guessing.text, guessing.sampler, source)
@@ -127,11 +127,3 @@ def _best_first(levels: list[Level], budget: Budget, source: str) -> Tree:
     token, chance, _ = next(children((0, 0)))
     least = [Node(token, ANCHOR, chance, source)]
     return grow((0, 0), children, budget._replace(depth=len(levels)), source) or Tree.of(least)
-
-
-def _widen(logits: mx.array, guessing: Guessing) -> mx.array:
-    if guessing.token_ids is None:
-        return logits
-    never = mx.full((len(logits), guessing.sampler.vocabulary), -mx.inf, logits.dtype)
-    columns = mx.broadcast_to(guessing.token_ids, logits.shape)
-    return mx.put_along_axis(never, columns, logits, axis=-1)
