@@ -47,6 +47,7 @@ class Governor:
         mood = "greedy" if setting.greedy else "sampled"
         self.judges = {d: Judge(setting.odds, f"{d.key} {mood}") for d in setting.drafters}
         self._round = -1
+        self._closed = setting.clock()
         self._parked: str | None = None
 
     def open(self, position: int, room: int, under_way: bool) -> None:
@@ -127,10 +128,12 @@ class Governor:
 
     def _time_pass(self) -> None:
         """Learn from the rounds whose time was one pass and nothing else."""
-        now = self._setting.clock()
+        earlier, now = self._closed, self._setting.clock()
+        self._closed = now
         if self._unread or self._round == 0:
             return
         if not self._under_way and not self.pipelines:
             self._costs.saw_pass(self._rows, self._position, now - self._launched)
         elif self._under_way and self.pipelines and not any(d.neural for d in self._offers):
-            self._costs.saw_pass(PIPELINED, self._position, now - self._opened)
+            # On a CPU most of the step is done before its round opens.
+            self._costs.saw_pass(PIPELINED, self._position, now - earlier)

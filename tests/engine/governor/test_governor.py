@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.governor.governor import Governor, Setting
 from engine.governor.merge import merge
 from engine.governor.odds import Judge, Odds
 from engine.records import ANCHOR
@@ -73,6 +74,18 @@ def test_the_baseline_follows_a_machine_that_heats_up():
     machine.slowness = 1.5
     outcome = play(machine, Text(TASKS["code"], 600), [Head()], costs=costs)
     assert outcome.reports[-1].plain_seconds == pytest.approx(machine.seconds(0), rel=0.15)
+
+
+def test_a_pipelined_step_is_timed_whole_though_it_runs_before_its_round_opens():
+    machine = Machine(CURVES["H100"])
+    setting = Setting(machine.calibrate(), Odds(), [], True, True, clock=lambda: machine.now)
+    governor = Governor(setting, 0)
+    for position in range(100):
+        machine.now += machine.seconds(0)
+        governor.open(position, 200, governor.pipelines)
+        governor.trim()
+        report = governor.close([0])
+    assert report.plain_seconds == pytest.approx(machine.seconds(0), rel=0.05)
 
 
 def test_wide_passes_that_prove_dearer_than_measured_are_given_up():
