@@ -10,7 +10,6 @@ from engine.cpu.functions import logsumexp, softmax
 from engine.train.corpus import Conversation
 from engine.train.methods.method import Guesses, Method
 
-DEPTH_DISCOUNT = 0.7
 QUESTION_WEIGHT = 0.5  # only replies are ever drafted, but questions are text too
 STATE_WEIGHT = 2.0
 SHARPNESS = 1.5  # of the teacher: most replies are drawn below temperature 1
@@ -41,7 +40,7 @@ def loss(method: Method, lesson: Lesson) -> mx.array:
         return ((entropy + STATE_WEIGHT * distance) * weights[at]).sum() / weights[at].sum()
 
     levels = method.guesses(lesson.conversation, np.array(weights), lesson.chance)
-    shares = DEPTH_DISCOUNT ** mx.arange(len(levels))
+    shares = method.discount ** mx.arange(len(levels))
     return (shares * mx.stack([error(level) for level in levels])).sum() / shares.sum()
 
 

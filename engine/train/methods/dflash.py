@@ -40,7 +40,7 @@ def dflash_config(target: Model, vocabulary: list[int]) -> Config:
 
 
 class DFlashMethod(Method):
-    depth = BLOCK
+    discount = 0.4  # the slots share all their weights, and the later ones would spoil the first
 
     def start(self, sample: Sample) -> Iterator[None]:
         head = self.network
@@ -87,9 +87,9 @@ class DFlashMethod(Method):
         signs = np.zeros((3, size))
         signs[0, :fast], signs[1, -1], signs[2, -2] = fast**-0.5, 1, 1
         signs *= size**0.5
-        is_slot = kinds[:, 1:].sum(axis=1, keepdims=True)
-        wanted = [signs[int(head >= heads // 2)] for head in range(heads)]
-        attention.q_proj.weight = tensor((is_slot * np.concatenate(wanted)).T)
+        # Later slots look away from the anchor, or they would all repeat the first one's guess.
+        wanted = [signs[[0, 0] if head < heads // 2 else [1, 2]] for head in range(heads)]
+        attention.q_proj.weight = tensor((kinds[:, 1:] @ np.concatenate(wanted, axis=1)).T)
         attention.k_proj.weight = tensor(np.tile(kinds @ signs, heads).T)
 
     def _carry(self, step: Fit) -> None:

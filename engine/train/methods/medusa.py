@@ -40,8 +40,6 @@ class Factored(nn.Module):
 
 
 class MedusaMethod(Method):
-    depth = HEADS
-
     def __init__(self, head: Medusa, target: Model) -> None:
         super().__init__(head, target)
         self._medusa, self.network = head, Factored(head, target.width)

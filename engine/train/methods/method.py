@@ -26,7 +26,7 @@ class Method:
 
     network: Any
     taps: tuple[int, ...]
-    depth: int  # of the guesses that it learns
+    discount = 0.7  # the weight of each further depth in the loss
 
     def __init__(self, head: Any, target: Model) -> None:
         self.network, self.taps, self.target = head, head.taps, target
