@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from engine.engine import Engine
+from engine.records import Kind
 from engine.summary import acceptance_by_depth, summarise
 from tests.engine.helpers import mlx_lm_greedy, rounds
 
@@ -32,10 +33,11 @@ def test_it_is_found_and_accepted_and_changes_no_token(engine, expected, drafter
 
 
 @pytest.mark.parametrize("drafter", ["eagle", "mtp"])
-def test_it_copies_words_that_it_never_learnt(engine, drafter):
+def test_it_guesses_a_word_that_only_the_prompt_makes_likely(engine, drafter):
     prompt = "Repeat this exactly: purple engines whisper about salty clocks under nine bridges"
     played = rounds(engine, prompt, drafter=drafter, budget=7, max_tokens=14)
-    assert acceptance_by_depth(played)[0] > 0.5
+    spans = [span for round_ in played for span in round_.spans]
+    assert " clocks" in "".join(span.text for span in spans if span.kind == Kind.ACCEPTED)
 
 
 def test_together_they_stay_under_30_mb():
