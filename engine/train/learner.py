@@ -125,7 +125,7 @@ class Learner:
     def _read(self, place: Place) -> Conversation:
         """Without the preamble, which would be learnt by heart."""
         tokens, replying, states = self._corpus.read(*place)
-        rows = slice(self._skip - 1, None)
+        rows = slice(max(self._skip - 1, 0), None)
         return Conversation(tokens[rows], replying[rows], {t: s[rows] for t, s in states.items()})
 
     def _lesson(self, place: Place) -> Lesson:
