@@ -11,6 +11,8 @@ from engine.cpu.lanes import lanes, own_lane
 
 RIDGE = 2e-3  # of each feature's own energy
 FEW_ROWS = 0.2  # more of it, as the rows get few beside the features
+RANK_OFFSET, RANK_POWER = 10, 0.4
+CONFUSABLE, NEIGHBOURS = 4096, 3
 
 Matrix = NDArray[np.floating[Any]]
 Item = TypeVar("Item")
@@ -69,6 +71,30 @@ def whitener(rows: Matrix, count: int) -> Matrix:
     flat = rows - np.outer(rows @ direction, direction)
     deviations, directions = principal(flat.T @ flat / len(rows))
     return directions[:, :count] / deviations[:count]
+
+
+def separator(rows: Matrix, count: int) -> Matrix:
+    """Maps rows to the `count` features in which each differs most from its nearest neighbours.
+
+    Main features would not do: they are just what two digits, or "the" and "The", have in common.
+    The rows come commonest first, and the early ones count for more.
+    """
+    weights = (RANK_OFFSET + np.arange(len(rows), dtype=np.float32)[:, None]) ** -RANK_POWER
+    rows = rows - (weights * rows).sum(axis=0) / weights.sum()
+    spread = rows.T @ (weights * rows)
+    spread += (0.1 * np.diag(spread).mean() + 1e-12) * np.eye(len(spread))
+    deviations, directions = principal(spread)
+    white = (directions / deviations).astype(np.float32)
+    gaps = sum(gap.T @ (weights[: len(gap)] * gap) for gap in _gaps(rows[:CONFUSABLE]))
+    chosen = white @ principal(white.T @ gaps @ white)[1][:, :count]
+    return np.asarray(chosen / ((rows @ chosen).std() + 1e-12))
+
+
+def _gaps(rows: Matrix) -> list[Matrix]:
+    """From each row to its nearest neighbour, to its second nearest, and so on."""
+    directions = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+    nearest = np.argsort(-directions @ directions.T, axis=1)[:, 1 : NEIGHBOURS + 1]
+    return [rows - rows[others] for others in nearest.T]
 
 
 def unit(rows: mx.array) -> mx.array:

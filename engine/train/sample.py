@@ -8,11 +8,11 @@ import numpy as np
 from engine.target.model import Model
 from engine.target.wiring import FINAL
 from engine.train.corpus import Conversation
-from engine.train.fitting import Matrix, fit, principal, tensor, unit, whitener
+from engine.train.fitting import Matrix, fit, principal, separator, tensor, unit, whitener
 
 GLANCE = 48  # conversations, from which scales and main directions are taken
 CONTRAST = 1.6  # least squares hedges towards the mean, and so towards the commonest tokens
-COPY_LOGITS = 20.0  # that a token gains when all of a lookup's attention is on it
+COPY_LOGITS = 17.0  # that a token gains when all of a lookup's attention is on it
 
 
 class Sample:
@@ -64,9 +64,10 @@ class Sample:
     def copier(self, count: int) -> tuple[Matrix, Matrix]:
         """From a normed embedding to `count` numbers, and on to a score state that names it."""
         rows = np.array(self._target.output_rows(self._vocabulary).astype(mx.float32))
-        reader = whitener(rows, count)
+        reader = separator(rows, count)
         writer = COPY_LOGITS / count * reader.T / np.array(self.scale)
-        return fit(np.array(self.embed(self._vocabulary)), rows @ reader).weights, writer
+        codes = (rows - rows.mean(axis=0)) @ reader
+        return fit(np.array(self.embed(self._vocabulary)), codes).weights, writer
 
     def output_gains(self, moments: Matrix) -> mx.array:
         """For the last norm, so that outputs with these second moments keep their size."""

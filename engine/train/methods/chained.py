@@ -22,6 +22,7 @@ from engine.train.methods.method import Guesses, Method, some_rows, stretched
 
 DEEP_SHARE = 0.45  # of the rows, that are followed past the first guess
 LOOKUP_SHARPNESS = 25.0
+MODESTY = 0.75  # the closed form is too sure of itself, and would spend its first steps on that
 
 _NO_TARGET = Cache(list)  # the heads that Hunch trains never read the target's keys
 

@@ -9,19 +9,21 @@ from engine.target.model import Model
 from engine.target.wiring import FINAL
 from engine.train.corpus import Conversation
 from engine.train.fitting import Fit, Matrix, fit, fit_in_steps, tensor, unit
-from engine.train.methods.chained import LOOKUP_SHARPNESS, Chained
+from engine.train.methods.chained import LOOKUP_SHARPNESS, MODESTY, Chained
 from engine.train.methods.layer import (
     FAINT,
     carriers,
     corpus_boundaries,
     placed,
     settle,
+    slackened,
     speculators_config,
 )
 from engine.train.methods.method import Config
 from engine.train.sample import CONTRAST, Sample
 
 RESIDUAL = 0.33  # the layer adds the old state to the new, where it is in the way
+SLACK = 2.0  # makes the idle part of the lookup's query half as long as the rest
 
 
 def eagle_config(target: Model, vocabulary: list[int]) -> Config:
@@ -49,7 +51,7 @@ class EagleMethod(Chained):
         step = yield from fit_in_steps(sample, rows_of)
         self._start_attention(sample, step, spare)
         layer.hidden_norm.weight *= RESIDUAL
-        head.norm.weight = sample.output_gains(step.moments(step.weights))
+        head.norm.weight = MODESTY * sample.output_gains(step.moments(step.weights))
         settle(layer, LOOKUP_SHARPNESS)
 
     def _fusion(self, sample: Sample, spare: Matrix, kept: Matrix) -> Matrix:
@@ -72,10 +74,11 @@ class EagleMethod(Chained):
         carried = carriers(step.moments(change), len(attention.v_proj.weight) - size)
         copy_in, copy_out = sample.copier(size)
         still = np.r_[size // 8 : size // 2, size // 2 + size // 8 : size]  # under RoPE
-        itself = np.array(attention.q_proj.weight[size:]).T
+        unused, itself = np.split(np.array(attention.q_proj.weight).T, [size], axis=1)
+        query = slackened(placed(step.weights @ spare / FAINT, still, size), SLACK * unused)
         gains = np.repeat([1, RESIDUAL], width)[:, None]
         for projection, lookup, others in (
-            (attention.q_proj, placed(step.weights @ spare / FAINT, still, size), itself),
+            (attention.q_proj, query, itself),
             (attention.k_proj, placed(old_state @ spare / FAINT, still, size), itself),
             (attention.v_proj, np.concatenate([copy_in, 0 * copy_in]), change @ carried),
         ):

@@ -73,6 +73,14 @@ def placed(matrix: Matrix, columns: Any, width: int) -> Matrix:
     return wide
 
 
+def slackened(query: Matrix, random: Matrix) -> Matrix:
+    """A lookup's query, with `random` weights for the features that match nothing yet.
+
+    At zero they would never learn. In use, they let a row choose how sharply it looks.
+    """
+    return np.where(query.any(axis=0), query, random)
+
+
 def carriers(moments: Matrix, count: int) -> Matrix:
     """The directions to keep when outputs must pass through `count` of attention's features."""
     directions = principal(moments)[1][:, :count]

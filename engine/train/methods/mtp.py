@@ -11,7 +11,7 @@ from engine.target.model import Model
 from engine.target.wiring import FINAL
 from engine.train.corpus import Conversation
 from engine.train.fitting import Matrix, fit_in_steps, principal, tensor, unit
-from engine.train.methods.chained import LOOKUP_SHARPNESS, Chained
+from engine.train.methods.chained import LOOKUP_SHARPNESS, MODESTY, Chained
 from engine.train.methods.layer import (
     FAINT,
     ROPE_THETA,
@@ -19,11 +19,13 @@ from engine.train.methods.layer import (
     layer_config,
     placed,
     settle,
+    slackened,
 )
 from engine.train.methods.method import Config
 from engine.train.sample import Sample
 
 HALF_OPEN = 0.5  # the gate on attention's output, while its weights are zero
+SLACK = 0.5  # makes the idle part of the lookup's query half as long as the rest
 
 
 def mtp_config(target: Model, vocabulary: list[int]) -> Config:
@@ -42,7 +44,7 @@ class MtpMethod(Chained):
         size = layer.self_attn.q_norm.weight.size
         head.pre_fc_norm_hidden.weight = mx.sqrt(mx.square(sample.glance(FINAL)).mean())
         head.pre_fc_norm_hidden.weight /= sample.scale
-        tap, count = corpus_boundaries(self.target)[1], 3 * size // 8
+        tap, count = corpus_boundaries(self.target)[0], 3 * size // 8
         code = tensor(sample.code(tap, count))
 
         def rows_of(one: Conversation) -> tuple[mx.array, mx.array]:
@@ -60,7 +62,7 @@ class MtpMethod(Chained):
         head.fc.weight = tensor(mixed.T)
         moments = step.moments(mixed)
         _start_lookup(layer.self_attn, np.diag(moments).mean() ** 0.5 / FAINT * spare, copy_out)
-        head.norm.weight = sample.output_gains(moments)
+        head.norm.weight = MODESTY * sample.output_gains(moments)
         settle(layer, LOOKUP_SHARPNESS)
 
 
@@ -68,8 +70,10 @@ def _start_lookup(attention: Any, readers: Matrix, copy_out: Matrix) -> None:
     size, copied = attention.q_norm.weight.size, np.arange(len(copy_out))
     query, key, token = np.split(readers, [len(copied) // 2, len(copied)], axis=1)
     still = np.arange(size - key.shape[1], size)  # RoPE turns only the first quarter
+    unused = np.array(attention.q_proj.weight[:size]).T
+    query = slackened(placed(query, still, size), SLACK * unused)
     for projection, lookup in (
-        (attention.q_proj, placed(query, still, 2 * size)),  # and its gate
+        (attention.q_proj, placed(query, np.arange(size), 2 * size)),  # and its gate
         (attention.k_proj, placed(key, still, size)),
         (attention.v_proj, placed(token, copied, size)),
     ):

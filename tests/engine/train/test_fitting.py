@@ -3,7 +3,7 @@
 import mlx.core as mx
 import numpy as np
 
-from engine.train.fitting import fit_in_steps, whitener
+from engine.train.fitting import fit_in_steps, separator, whitener
 
 
 def finish(steps):
@@ -29,3 +29,16 @@ def test_whitened_features_are_centred_and_independent():
     features = rows @ whitener(rows, 4)
     np.testing.assert_allclose(features.mean(axis=0), 0, atol=1e-9)
     np.testing.assert_allclose(np.cov(features.T), np.eye(4), atol=1e-2)
+
+
+def test_separated_features_tell_near_twins_apart_where_main_ones_do_not():
+    chance = np.random.default_rng(0)
+    shared = np.repeat(chance.normal(size=(200, 16)), 4, axis=0)
+    rows = np.concatenate([3 * shared, chance.normal(size=(800, 16))], axis=1) + 2
+
+    def likeness_of_twins(features):
+        return np.corrcoef(features[0::4].ravel(), features[1::4].ravel())[0, 1]
+
+    assert likeness_of_twins(rows @ whitener(rows, 8)) > 0.9
+    centred = rows - rows.mean(axis=0)
+    assert likeness_of_twins(centred @ separator(rows, 8)) < 0.2
