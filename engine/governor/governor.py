@@ -121,6 +121,17 @@ class Governor:
         nodes = self._candidates()
         return Tree.of(nodes[: self._nodes])
 
+    def _lone_chain(self) -> Tree | None:
+        """A lone neural chain was sized beforehand, and goes to the target without being read.
+
+        A block's depth was not what it cost, so it is worth reading, to cut it where it wavers.
+        """
+        if len(self._offers) != 1:
+            return None
+        ((drafter, tree),) = self._offers.items()
+        is_lazy = drafter.neural and not drafter.needs.whole_blocks
+        return tree if is_lazy and tree.is_chain else None
+
     def _candidates(self) -> list[Node]:
         """All that is on offer as one tree with calibrated chances, likeliest first."""
         nodes = merge(self.judges[d].calibrate(tree.nodes) for d, tree in self._offers.items())

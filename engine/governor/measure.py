@@ -2,8 +2,9 @@
 
 import statistics
 import time
-from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 
 import mlx.core as mx
 import numpy as np
@@ -23,6 +24,7 @@ ROWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
 LONG_CONTEXT = 1024
 SECONDS = 4.0  # no further sweep begins after this long
 MAX_SWEEPS = 5
+STALLED = 1.05  # times the next wider pass
 PIPELINED_STEPS = 3
 DRAFT_DEPTH = 4
 
@@ -31,18 +33,31 @@ def measure_costs(target: Model, on_step: Callable[[int, int], None]) -> Costs:
     rows = (PIPELINED, *(ROWS if target.shape else ROWS[:1]))
     context, sampler = _rehearsal(target, [])
     _time_pass(context, sampler, rows[-1])  # the first pass pages weights in and compiles kernels
-    times: dict[int, list[float]] = defaultdict(list)
-    deadline = time.perf_counter() + SECONDS
-    while not times or (len(times[1]) < MAX_SWEEPS and time.perf_counter() < deadline):
-        for done, count in enumerate(rows):
-            times[count].append(_time_pass(context, sampler, count))
-            on_step(len(rows) if len(times[PIPELINED]) > 1 else done + 1, len(rows) + 1)
-    short = {count: statistics.median(seconds) for count, seconds in times.items()}
+    short = staircase(rows, partial(_time_pass, context, sampler), on_step)
     ends = (1, rows[-1])
     slopes = _slopes(context, sampler, {count: short[count] for count in ends})
     on_step(len(rows) + 1, len(rows) + 1)
     per_token = np.interp(rows, ends, [slopes[count] for count in ends])
     return Costs([Step(n, short[n], float(s)) for n, s in zip(rows, per_token, strict=True)])
+
+
+def staircase(
+    rows: Sequence[int], time_pass: Callable[[int], float], on_step: Callable[[int, int], None]
+) -> dict[int, float]:
+    """Seconds by rows. Doubt goes to the lower figure: a step that seems dear is never chosen,
+    so no live round would correct it."""
+    times: dict[int, list[float]] = {count: [] for count in rows}
+    sweeps = 0
+    while sweeps < MAX_SWEEPS and sum(map(sum, times.values())) < SECONDS:
+        sweeps += 1
+        for done, count in enumerate(rows, start=1):
+            times[count].append(time_pass(count))
+            on_step(done if sweeps == 1 else len(rows), len(rows) + 1)
+    if sweeps == 1:  # all that a large model has time for, so a stall shows only by its shape
+        for count, wider in reversed(list(pairwise(rows))):
+            if times[count][0] > STALLED * min(times[wider]):
+                times[count].append(time_pass(count))
+    return {count: statistics.median_low(seconds) for count, seconds in times.items()}
 
 
 def measure_draft(target: Model, drafter: Drafter) -> DraftCost:

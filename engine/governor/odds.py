@@ -63,6 +63,10 @@ class Judge:
             for node, p in zip(nodes, chances, strict=True)
         ]
 
+    def saw_offer(self, nodes: Sequence[Node]) -> None:
+        """Before it is held against the text: what was offered is what may be offered next."""
+        self.outlook.saw(self.calibrate(nodes))
+
     def learn(self, nodes: Sequence[Node], text: Sequence[int]) -> None:
         """Hold a whole proposal against the text that came, whether or not it was verified."""
         at = ANCHOR

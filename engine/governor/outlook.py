@@ -36,6 +36,15 @@ class Outlook:
         """Path chances by level and rank."""
         return np.asarray(self._ratios * _above(self._ratios[:, 0].cumprod())[:, None])
 
+    def added_to(self, offered: Sequence[Node]) -> NDArray[np.float64]:
+        """The same, where other drafters' guesses have not covered the level already."""
+        uncovered = 1 - np.minimum(by_level(offered).sum(axis=1), 1)
+        return np.asarray(self.chances() * uncovered[:, None])
+
+    def chain_tokens(self, length: int) -> float:
+        """What a chain that goes unread is expected to bring."""
+        return float(self.chances()[:length, 0].sum())
+
     def saw(self, nodes: Sequence[Node]) -> None:
         levels = by_level(nodes)
         drafted = int(np.count_nonzero(levels[:, 0]))

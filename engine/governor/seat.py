@@ -7,14 +7,12 @@ from numpy.typing import NDArray
 
 from engine.drafters.protocol import Drafter
 from engine.governor.governor import Governor, Report, Setting
-from engine.governor.outlook import by_level
+from engine.governor.parking import Parking, Probes
 from engine.governor.tariff import MAX_GUESSES
 from engine.tree import Node, Tree, path_chances
 
 FEWEST_NODES = 6  # that a drafter is asked for; a larger tree is host time, mostly thrown away
-PROBE_SHARE = 0.005  # of the time, that may go on checking whether a parked drafter pays again
-EARLY_SHARE = 0.04  # the same for a reply's first probe; it falls from there
-PARKED_AFTER = 4  # rounds without a guess
+EARLY_SHARE = 0.04  # of its time, for a reply's first probe
 
 
 class Seat(Governor):
@@ -24,13 +22,11 @@ class Seat(Governor):
         super().__init__(setting, budget or FEWEST_NODES)
         self.judges = own.judges
         self.costs = setting.costs
-        self.bids = (
-            bool(setting.drafters) and budget is None
-        )  # else it takes its budget, or nothing
+        # A seat that does not bid takes its budget, or nothing.
+        self.bids = bool(setting.drafters) and budget is None
         self.insists = bool(setting.drafters) and not self.bids
         self.neural = next((d for d in setting.drafters if d.neural and self.bids), None)
-        self._idle_seconds = 0.0
-        self._probes = self._plain_rounds = 0
+        self._parking, self._probes = Parking(), Probes(EARLY_SHARE)
 
     def open(self, position: int, room: int, under_way: bool) -> None:
         super().open(position, room, under_way)
@@ -49,11 +45,9 @@ class Seat(Governor):
 
     def close(self, tokens: Sequence[int]) -> Report:
         if self.neural in self._offers:
-            judge = self.judges[self.neural]
-            judge.outlook.saw(judge.calibrate(self._offers[self.neural].nodes))
+            self.judges[self.neural].saw_offer(self._offers[self.neural].nodes)
         if self.bids:
-            self._plain_rounds = self._plain_rounds + 1 if self._rows == 1 else 0
-            self._parked = self.reason if self._plain_rounds >= PARKED_AFTER else None
+            self._parked = self.reason if self._parking.after(self._rows) else None
             if self.asks:
                 wanted = max(2 * self.rows, 3 * self._nodes // 4, FEWEST_NODES)
                 self._nodes = min(wanted, MAX_GUESSES // 2)
@@ -68,35 +62,25 @@ class Seat(Governor):
         if self.neural is None:
             return np.zeros((0, 1))
         outlook = self.judges[self.neural].outlook
-        uncovered = 1 - np.minimum(by_level(self._offered()).sum(axis=1), 1)
         ranks = None if self._setting.forks else 1
-        added = np.asarray(outlook.chances() * uncovered[:, None])
-        return added[: min(outlook.reach, self._depth), :ranks]
+        return outlook.added_to(self._offered())[: min(outlook.reach, self._depth), :ranks]
 
     def draft_seconds(self, levels: int) -> float:
         return self.costs.draft(self.neural.key, levels) if self.neural else 0.0
 
     def grant_levels(self, levels: int, seconds: float) -> None:
         """`seconds` is its part of the time since the last grant. A parked drafter earns probes."""
-        self._idle_seconds += seconds
-        share = max(EARLY_SHARE / (1 + self._probes), PROBE_SHARE)
-        due = 0 < self.draft_seconds(1) <= share * self._idle_seconds
-        self._probing = due and not levels and self._depth > 0
-        self._probes += self._probing
+        self._probes.idle_seconds += seconds
+        self._probing = not levels and self._depth > 0 and self._probes.take(self.draft_seconds(1))
         self.levels = levels or int(self._probing)
         if self.levels:
-            self._idle_seconds = 0.0
+            self._probes.idle_seconds = 0.0
 
     def whole_chain(self) -> Tree | None:
-        """A lone neural chain was sized beforehand, and goes to the target without being read."""
-        tree = self._offers.get(self.neural) if self.neural else None
-        lone = len(self._offers) == 1 and not self._probing
-        return tree if tree is not None and lone and tree.is_chain else None
+        return None if self._probing else self._lone_chain()
 
     def chain_tokens(self, length: int) -> float:
-        """What such a chain is expected to bring."""
-        outlooks = [judge.outlook for d, judge in self.judges.items() if d is self.neural]
-        return sum(float(outlook.chances()[:length, 0].sum()) for outlook in outlooks)
+        return self.judges[self.neural].outlook.chain_tokens(length) if self.neural else 0.0
 
     def _offered(self) -> list[Node]:
         if self._bid is None:

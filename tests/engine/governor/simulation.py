@@ -69,6 +69,21 @@ class Head:
 
 
 @dataclass(eq=False)
+class Block:
+    """Guesses a chain of any length in one step."""
+
+    name = key = "block"
+    needs = Needs(whole_blocks=True)
+    neural = True
+
+    def propose(self, text, position, budget):
+        def children(at):
+            yield 0, text.beliefs[at][0], at + 1
+
+        return grow(position, children, budget, self.name), DRAFT_STEP
+
+
+@dataclass(eq=False)
 class Pattern:
     """Matches once two tokens have been copied, and does not see the end of the copy coming."""
 
@@ -94,7 +109,8 @@ class Machine:
 
     def calibrate(self):
         steps = [Step(rows, self.seconds(rows), 0) for rows in (PIPELINED, *ROWS)]
-        return Costs(steps, {"head": DraftCost(DRAFT_STEP, DRAFT_STEP)})
+        drafts = {"head": DraftCost(DRAFT_STEP, DRAFT_STEP), "block": DraftCost(DRAFT_STEP, 0)}
+        return Costs(steps, drafts)
 
 
 class Outcome(NamedTuple):

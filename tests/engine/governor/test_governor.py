@@ -6,12 +6,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from engine.drafters.protocol import MAX_DEPTH
 from engine.governor.governor import Governor, Setting
 from engine.governor.merge import merge
 from engine.governor.odds import Judge, Odds
 from engine.records import ANCHOR
 from engine.tree import Node
-from tests.engine.governor.simulation import CURVES, Head, Machine, Pattern, Task, Text, play
+from tests.engine.governor.simulation import CURVES, Block, Head, Machine, Pattern, Task, Text, play
 
 TASKS = {
     "hard": Task(0.25, 0),
@@ -66,6 +67,14 @@ def test_free_rows_are_filled_and_dear_steps_avoided():
     rows = play(Machine(staircase), Text(TASKS["code"], 300), [Head()]).rows[5:-5]
     assert max(rows) == 8
     assert rows.count(8) > len(rows) / 2
+
+
+def test_a_block_is_asked_for_whole_and_cut_where_it_wavers():
+    curve, text = CURVES["M5 Max, 4 bits"], Text(Task(0.93, 0), 600)
+    governed = play(Machine(curve), text, [Block()], forks=False)
+    fixed = [play(Machine(curve), text, [Block()], b, forks=False).speedup for b in BUDGETS]
+    assert max(governed.rows) > MAX_DEPTH + 1
+    assert governed.speedup > 1.05 * max(fixed)
 
 
 def test_the_baseline_follows_a_machine_that_heats_up():

@@ -10,7 +10,16 @@ from engine.governor.governor import Governor, Setting
 from engine.governor.odds import Odds
 from engine.governor.seat import Seat
 from engine.governor.share import Share
-from tests.engine.governor.simulation import CURVES, Head, Machine, Pattern, Task, Text, _kept
+from tests.engine.governor.simulation import (
+    CURVES,
+    Block,
+    Head,
+    Machine,
+    Pattern,
+    Task,
+    Text,
+    _kept,
+)
 
 EASY, HARD, COPYING = Task(0.85, 0.0), Task(0.25, 0.0), Task(0.4, 0.9)
 COMPUTE_BOUND = {2: 1.9, 4: 3.8, 8: 7.6, 16: 15.2}
@@ -103,6 +112,12 @@ def test_depth_goes_to_the_sequences_that_accept():
     for client in hard:
         assert min(np.mean(easy.guesses), np.mean(copying.guesses)) > 2 * np.mean(client.guesses)
         assert easy.levels > 2 * client.levels
+
+
+def test_a_block_is_cut_where_it_wavers_in_company_too():
+    served = clients(EASY, EASY, drafters=[Block()])
+    serve(Machine(CURVES["M5 Max, 4 bits"]), served)
+    assert all(0 < sum(client.guesses) < 0.8 * client.levels for client in served)
 
 
 def test_a_saturated_device_drafts_nothing_and_says_why():
