@@ -8,6 +8,8 @@ from tempfile import TemporaryDirectory
 
 from platformdirs import user_data_path
 
+from models.errors import HunchError
+
 
 def hunch_home() -> Path:
     """`HUNCH_HOME`, or the system's folder for application data. It may not exist yet."""
@@ -27,6 +29,14 @@ def write_atomically(path: Path, data: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def save_as(path: Path, data: bytes) -> None:
+    """To a place that the user chose."""
+    try:
+        write_atomically(path, data)
+    except OSError as error:
+        raise HunchError(f"Cannot write {path}: {error.strerror}; choose another place.") from error
 
 
 @contextmanager

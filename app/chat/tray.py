@@ -7,10 +7,11 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QMimeData, Qt, Signal
-from PySide6.QtWidgets import QFileDialog, QFrame, QGridLayout
+from PySide6.QtWidgets import QFrame, QGridLayout
 
 from app.attachments import read_attachment
 from app.widgets.basics import STRETCH, frame, label, row
+from app.widgets.file_dialogs import ask_for_files
 from app.widgets.icons import IconButton
 from engine.request import Attachment
 from models.errors import HunchError
@@ -42,11 +43,8 @@ class Tray(QFrame):
         self.hide()
 
     def browse(self) -> None:
-        dialog = QFileDialog(self.window(), "Attach text, code, CSV or PDF files")
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
-        dialog.filesSelected.connect(lambda names: self.read(map(Path, names)))
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+        title = "Attach text, code, CSV or PDF files"
+        ask_for_files(self, title, lambda names: self.read(map(Path, names)))
 
     def read(self, paths: Iterable[Path]) -> None:
         """Off the window's thread: a PDF takes a while, and a file may lie on a slow share."""

@@ -15,15 +15,15 @@ from app.cli.bench_options import add_arguments, read_plan, read_replay_plan
 from app.cli.options import read_options
 from app.cli.progress import ProgressLine
 from app.cli.runner import catching_ctrl_c, costs_of, open_engine
+from app.cli.stand_in import model_or_default
 from app.cli.terminal import INTERRUPTED, Terminal
 from engine.bench.plot import plot
 from engine.bench.replay.recording import Recording
 from engine.bench.report import Report
 from engine.bench.results import BenchEvent, BenchProgress, RunResult
 from engine.records import Notice
-from models.defaults import default_model
 from models.errors import HunchError
-from models.home import write_atomically
+from models.home import save_as
 from models.progress import Progress
 
 if TYPE_CHECKING:
@@ -82,7 +82,7 @@ def _open(
         engine: Engine = stand_in
         start: Start = partial(stand_in.replay, plan)
     else:
-        model = default_model() if options.model is None else options.model
+        model = model_or_default(options.model)
         engine = open_engine(model, options.kv_bits, progress)
         from engine.bench.run import run_bench
 
@@ -91,7 +91,7 @@ def _open(
     from engine.bench.ours import precision
 
     for notice in (*engine.info.notices, *costs_of((a.drafter for a in plan.arms), engine.info)):
-        _tell(notice, aside)
+        aside.note(notice.text)
     setting = describe_machine() | {
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "precision": precision(engine),
@@ -112,7 +112,7 @@ def _follow(
     for event in events:
         progress.clear()
         if isinstance(event, Notice):
-            _tell(event, aside)
+            aside.note(event.text)
         elif isinstance(event, BenchProgress):
             if event.task is None:
                 aside.write_line(f"Warming up {event.arm}", "dim")
@@ -127,10 +127,6 @@ def _follow(
 def _figures(run: RunResult) -> str:
     speed = f"{run.tokens_per_second:.1f} a second" if run.tokens_per_second else "too few to time"
     return f"{run.task}, {run.arm}: {len(run.token_ids)} tokens, {speed}"
-
-
-def _tell(notice: Notice, aside: Terminal) -> None:
-    aside.write_line(f"Note: {notice.text}", "yellow")
 
 
 def _finish(report: Report, arguments: Namespace) -> None:
@@ -148,11 +144,8 @@ def _save(report: Report, arguments: Namespace) -> None:
         (arguments.plot, lambda: plot(report)),
     ]
     for path, content in contents:
-        try:
-            if path:
-                write_atomically(path.resolve(), content().encode())
-        except OSError as error:
-            raise HunchError(f"Cannot write {path}: {error.strerror}; choose another.") from error
+        if path:
+            save_as(path.resolve(), content().encode())
 
 
 def _check_destinations(arguments: Namespace) -> None:

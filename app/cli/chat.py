@@ -12,7 +12,6 @@ from app.cli.chat_input import Reader, line_editor, read_piped_line
 from app.cli.options import Options, add_shared_options, read_options
 from app.cli.reply_view import write_legend
 from app.cli.runner import Runner
-from app.cli.stand_in import with_available_model
 from app.cli.terminal import report_error
 from engine.request import Message, Speculation
 from models.errors import HunchError
@@ -36,7 +35,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     options = read_options(arguments)
-    chat = Chat(Runner(with_available_model(options)), options)
+    chat = Chat(Runner(options), options)
     with suppress(EOFError):
         if sys.stdin is not None and sys.stdin.isatty():
             chat.converse(line_editor())

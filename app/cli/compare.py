@@ -10,11 +10,11 @@ from app.cli.options import read_options
 from app.cli.progress import ProgressLine
 from app.cli.reply_view import ReplyView
 from app.cli.runner import catching_ctrl_c, open_engine
+from app.cli.stand_in import model_or_default
 from app.cli.terminal import INTERRUPTED, Terminal
 from engine.comparison import Comparison, Step, arm_figures, arm_name
 from engine.records import Notice
 from engine.request import DRAFTERS, Message, Speculation
-from models.defaults import default_model
 
 if TYPE_CHECKING:
     from engine.engine import Engine
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> int:
     prompt = generate.read_prompt(arguments)
     request = options.request([Message("user", prompt, options.attachments)])
     display = Display(quiet=options.json)
-    model = default_model() if options.model is None else options.model
+    model = model_or_default(options.model)
     engine = open_engine(model, options.kv_bits, display.progress)
     comparison = Comparison(request, Speculation(arguments.against), engine.info)
     for notice in engine.info.notices:
@@ -86,7 +86,7 @@ class Display:
             self.out.write_line(f"{arm_figures(step.rounds)}\n", "dim")
 
     def tell(self, notice: Notice) -> None:
-        self._aside.write_line(f"Note: {notice.text}", "yellow")
+        self._aside.note(notice.text)
 
     def conclude(self, comparison: Comparison) -> None:
         verdict = comparison.verdict

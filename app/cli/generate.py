@@ -5,7 +5,6 @@ from argparse import ArgumentParser, Namespace
 
 from app.cli.options import add_shared_options, read_options, typed_text
 from app.cli.runner import Runner
-from app.cli.stand_in import with_available_model
 from app.cli.terminal import INTERRUPTED
 from engine.request import Message
 from models.errors import HunchError
@@ -23,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     options = read_options(arguments)
     request = options.request([Message("user", read_prompt(arguments), options.attachments)])
-    summary = Runner(with_available_model(options)).reply(request)
+    summary = Runner(options).reply(request)
     return INTERRUPTED if summary is None or summary.finish_reason == "cancelled" else 0
 
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING
 from app.cli.options import Options
 from app.cli.progress import ProgressLine
 from app.cli.reply_view import ReplyView, figures
+from app.cli.stand_in import model_or_default
 from app.cli.terminal import Terminal
 from engine.records import ModelInfo, Notice, Round
 from engine.request import Request, Speculation
 from engine.summary import Summary, summarise
-from models.defaults import default_model
 from models.locate import locate
 from models.progress import Progress
 
@@ -44,7 +44,7 @@ class Runner:
 
     def __init__(self, options: Options) -> None:
         self.out, self.aside = Terminal(), Terminal(stderr=True)
-        self.model = default_model() if options.model is None else options.model
+        self.model = model_or_default(options.model)
         self._json = options.json
         self._progress = ProgressLine(self.aside)
         self._engine = open_engine(self.model, options.kv_bits, self._progress)
@@ -92,7 +92,7 @@ class Runner:
 
     def _tell(self, notices: Iterable[Notice]) -> None:
         for notice in notices:
-            self.aside.write_line(f"Note: {notice.text}", "yellow")
+            self.aside.note(notice.text)
 
 
 @contextmanager

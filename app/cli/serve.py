@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from app.cli.options import Options, add_shared_options, read_options
 from app.cli.progress import ProgressLine
-from app.cli.runner import open_engine
+from app.cli.runner import costs_of, open_engine
+from app.cli.stand_in import model_or_default
 from app.cli.terminal import INTERRUPTED, Terminal
 from app.server.endpoint import DEFAULT_PORT, LOOPBACK, Endpoint
 from app.server.records import Advanced, Arrived, Defaults, Ended, Offering, Tally, Traffic
 from engine.records import Notice
 from engine.request import Speculation
-from models.defaults import default_model
 from models.errors import HunchError
 
 if TYPE_CHECKING:
@@ -44,11 +44,11 @@ def run(arguments: Namespace) -> int:
 
 def _serve(options: Options, endpoint: Endpoint, listener: socket.socket) -> int:
     journal = Journal()
-    model = default_model() if options.model is None else options.model
+    model = model_or_default(options.model)
     speculation = options.speculation or Speculation()
     engine = open_engine(model, options.kv_bits, journal.progress)
     try:
-        notices = engine.prepare(speculation)
+        notices = *costs_of([speculation.drafter], engine.info), *engine.prepare(speculation)
     finally:
         journal.progress.clear()
     for notice in (*notices, *engine.info.notices):

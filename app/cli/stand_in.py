@@ -1,8 +1,5 @@
 """The model for a command that names none."""
 
-from dataclasses import replace
-
-from app.cli.options import Options
 from app.cli.terminal import Terminal
 from models.catalog import recommendations
 from models.defaults import default_model
@@ -10,16 +7,15 @@ from models.hub.errors import OfflineError
 from models.local import is_installed
 
 
-def with_available_model(options: Options) -> Options:
-    """The default, or the next recommendation if the default's repo is gone."""
+def model_or_default(named: str | None) -> str:
+    """Without a name: the default, or the next recommendation if the default's repo is gone."""
+    if named is not None:
+        return named
     default = default_model()
-    if options.model is not None or is_installed(default):
-        return options
-    model = _available()
+    model = default if is_installed(default) else _available()
     if model != default:
-        note = f"Note: {default} cannot be had just now, so {model} stands in."
-        Terminal(stderr=True).write_line(note, "yellow")
-    return replace(options, model=model)
+        Terminal(stderr=True).note(f"{default} cannot be had just now, so {model} stands in.")
+    return model
 
 
 def _available() -> str:

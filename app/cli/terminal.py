@@ -33,6 +33,9 @@ class Terminal(Console):
         self.write(text, style)
         self.write("\n")
 
+    def note(self, text: str) -> None:
+        self.write_line(f"Note: {text}", "yellow")
+
     def on_broken_pipe(self) -> None:
         raise BrokenPipeError(errno.EPIPE, "The reader closed the pipe")
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from app.cli.progress import ProgressLine
 from app.cli.runner import catching_ctrl_c, open_engine
+from app.cli.stand_in import model_or_default
 from app.cli.terminal import INTERRUPTED, Terminal
 from engine.train.job import TRAINABLE, TrainingJob, TrainingProgress
 from models.defaults import default_model
@@ -19,7 +20,7 @@ SECONDS_A_LINE = 30
 
 def add_arguments(parser: ArgumentParser) -> None:
     add, usual = parser.add_argument, TrainingJob()
-    add("--model", metavar="REPO_OR_FOLDER", default=default_model(), help="default: %(default)s")
+    add("--model", metavar="REPO_OR_FOLDER", help=f"default: {default_model()}")
     add("--drafter", choices=TRAINABLE, default=usual.drafter, help="default: %(default)s")
     add("--minutes", type=float, default=usual.minutes, metavar="N", help="default: %(default)s")
     add("--data", action="append", type=Path, metavar="FILE", help="prompts (.jsonl) or any text")
@@ -31,7 +32,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     job, aside = _job(arguments), Terminal(stderr=True)
-    engine = open_engine(arguments.model, None, ProgressLine(aside))
+    engine = open_engine(model_or_default(arguments.model), None, ProgressLine(aside))
     shown = None
     with catching_ctrl_c() as cancelled:
         for progress in engine.train(job, cancelled):

@@ -9,8 +9,7 @@ from PySide6.QtWidgets import QWidget
 
 from app.widgets.theme import current_theme
 from engine.comparison import Comparison
-from models.errors import HunchError
-from models.home import write_atomically
+from models.home import save_as
 
 __all__ = ["save_image", "save_json"]
 
@@ -20,7 +19,7 @@ HEADING = 34
 
 
 def save_json(comparison: Comparison, path: Path) -> None:
-    _write(path, json.dumps(comparison.report(), indent=2).encode())
+    save_as(path, json.dumps(comparison.report(), indent=2).encode())
 
 
 def save_image(comparison: Comparison, race: QWidget, path: Path) -> None:
@@ -39,11 +38,4 @@ def save_image(comparison: Comparison, race: QWidget, path: Path) -> None:
         race.render(painter, QPoint(MARGIN, MARGIN + HEADING))
     buffer = QBuffer()
     image.save(buffer, "PNG")  # type: ignore[call-overload]  # the stub wants bytes; Qt does not
-    _write(path, bytes(buffer.data().data()))
-
-
-def _write(path: Path, data: bytes) -> None:
-    try:
-        write_atomically(path, data)
-    except OSError as error:
-        raise HunchError(f"Cannot write {path}: {error.strerror}; choose another place.") from error
+    save_as(path, bytes(buffer.data().data()))

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QStackedWidget, QWidget
+from PySide6.QtWidgets import QStackedWidget, QWidget
 
 from app.chat.composer import Draft
 from app.chat.welcome import EXAMPLES
@@ -15,6 +15,7 @@ from app.compare.run import ComparisonRun
 from app.widgets.basics import STRETCH, button, column, frame, row
 from app.widgets.choice import Choice
 from app.widgets.controls import DropDown
+from app.widgets.file_dialogs import ask_where_to_save
 from app.widgets.invitation import Invitation
 from app.widgets.status import Banner
 from app.worker.session import Session
@@ -159,13 +160,8 @@ class ComparePage(QWidget):
 
     def _ask_where(self, suffix: str) -> None:
         self.race.skip()
-        kind = f"{FORMATS[suffix]} (*.{suffix})"
-        dialog = QFileDialog(self.window(), "Export the comparison", f"comparison.{suffix}", kind)
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix(suffix)
-        dialog.fileSelected.connect(partial(self.save, suffix))
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+        name, save = f"comparison.{suffix}", partial(self.save, suffix)
+        ask_where_to_save(self, "Export the comparison", FORMATS[suffix], name, save)
 
     def _refresh(self) -> None:
         running, comparison = self.run.running, self.run.comparison

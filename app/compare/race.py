@@ -8,7 +8,7 @@ from PySide6.QtCore import QElapsedTimer, Qt, QTimer, Signal
 from PySide6.QtWidgets import QFrame
 
 from app.compare.lane import Lane
-from app.widgets.basics import STRETCH, column, frame, label, row
+from app.widgets.basics import STRETCH, column, frame, label, restyle, row
 from app.widgets.plot import Axis, Plot, Series
 from app.widgets.status import short_name
 from engine.comparison import Comparison, arm_name, timeline
@@ -74,8 +74,7 @@ class Race(QFrame):
         self._comparison, verdict, speedup = comparison, comparison.verdict, comparison.speedup
         self.headline.setText(f"{speedup:.2f}×" if speedup else "–")
         self.verdict.setText(f"{MARKS[verdict.outcome]}  {verdict.title}")
-        self.verdict.setProperty("outcome", verdict.outcome)
-        self.verdict.style().polish(self.verdict)
+        restyle(self.verdict, "outcome", verdict.outcome)
         self.verdict.show()
         self.detail.setText(verdict.detail)
         self.conditions.setText(f"{short_name(comparison.model)} · {comparison.conditions}")

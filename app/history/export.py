@@ -10,8 +10,7 @@ from markdown_it import MarkdownIt
 
 from app.history.codec import fields_of
 from app.history.records import Chat, Turn
-from models.errors import HunchError
-from models.home import write_atomically
+from models.home import save_as
 
 __all__ = ["FORMATS", "export", "file_name"]
 
@@ -27,10 +26,7 @@ ENDINGS = {
 
 def export(chat: Chat, path: Path, kind: str) -> None:
     text = _json(chat) if kind == "JSON" else "\n\n".join(_markdown(chat))
-    try:
-        write_atomically(path, f"{text}\n".encode(errors="replace"))
-    except OSError as error:
-        raise HunchError(f"Cannot write {path}: {error.strerror}; choose another place.") from error
+    save_as(path, f"{text}\n".encode(errors="replace"))
 
 
 def file_name(chat: Chat, kind: str) -> str:

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QProgressBar, QScrollArea, QWidget
 
 from app.lab.league import League
 from app.lab.parts import card
-from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.basics import STRETCH, button, column, frame, label, restyle, row
 from app.widgets.choice import Choice
 from app.widgets.drafters import can_serve, describe_drafter
 from app.widgets.status import Banner, short_name
@@ -119,8 +119,7 @@ class BenchmarkTab(QWidget):
         for name, chip in self.drafters.items():
             serves = can_serve(name, model)
             chip.setEnabled(serves and not self.running)
-            chip.setProperty("refused", not serves)
-            chip.style().polish(chip)
+            restyle(chip, "refused", not serves)
             chip.setToolTip(describe_drafter(name, model))
 
     def _lay_out(self) -> None:

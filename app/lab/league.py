@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from PySide6.QtWidgets import QGridLayout, QLabel, QWidget
 
-from app.widgets.basics import STRETCH, column, label
+from app.widgets.basics import STRETCH, column, label, restyle
 from engine.bench.plan import OUR_PLAIN, BenchPlan
 from engine.bench.results import Row, RunResult, by_task, overall
 
@@ -68,8 +68,7 @@ class League(QWidget):
         )
         cell.setText(f"{'★ ' if won else ''}{speedup}{SIGNS.get(row.match or '', '')}\n{under}")
         cell.setAccessibleName(f"{row.arm} on {row.task or 'all tasks'}: {cell.text()}")
-        cell.setProperty("standing", "fault" if row.match == "different" else "won" if won else "")
-        cell.style().polish(cell)
+        restyle(cell, "standing", "fault" if row.match == "different" else "won" if won else "")
 
 
 def _standing(row: Row) -> float:

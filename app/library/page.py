@@ -4,7 +4,7 @@ from functools import partial
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtGui import QShowEvent
-from PySide6.QtWidgets import QFileDialog, QScrollArea, QWidget
+from PySide6.QtWidgets import QScrollArea, QWidget
 from rich.filesize import decimal
 
 from app.library.download_row import DownloadRow, drafter_name
@@ -17,9 +17,11 @@ from app.library.recommendation import Recommendation
 from app.library.rows import Section, title_of
 from app.library.token_dialog import TokenDialog
 from app.widgets.basics import STRETCH, Margins, button, column, frame, label, row
+from app.widgets.file_dialogs import ask_for_model_folder
 from app.widgets.status import Banner
 from app.worker.session import Session
 from models.catalog import Entry, entries
+from models.errors import HunchError
 from models.hub.errors import NeedsTokenError
 from models.inventory import add_folder
 from models.memory import this_machine
@@ -124,11 +126,11 @@ class LibraryPage(QWidget):
     def _chat(self, model: str) -> None:
         session = self._session
         if session.model != model or session.process is None:
-            if session.busy:  # loading another model would break that work off
-                doing = session.activity or "Writing a reply"
-                self.errors.add(f"{doing} holds the engine; let that end, or stop it, first.")
+            try:
+                session.switch_to(model)
+            except HunchError as error:
+                self.errors.add(str(error))
                 return
-            session.choose_model(model)
         self._needs_model = False
         self.chat_requested.emit()
 
@@ -151,11 +153,7 @@ class LibraryPage(QWidget):
             self.finder.find_models()
 
     def _ask_for_folder(self) -> None:
-        dialog = QFileDialog(self, "Choose a model’s folder")
-        dialog.setFileMode(QFileDialog.FileMode.Directory)
-        dialog.fileSelected.connect(self.add_folder)
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+        ask_for_model_folder(self, self.add_folder)
 
 
 def _centred(content: QWidget, margins: Margins) -> QWidget:

@@ -7,7 +7,7 @@ from PySide6.QtGui import QPainter, QPaintEvent
 from PySide6.QtWidgets import QFrame, QLabel, QPushButton, QWidget
 
 from app.library.meter import FitMeter
-from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.basics import STRETCH, button, column, frame, label, restyle, row
 from app.widgets.status import short_name
 from models.catalog import entry_for
 
@@ -112,6 +112,5 @@ class Section(QWidget):
         self._shown = {key: self._shown.get(key) or make() for key, make in rows.items()}
         for index, each in enumerate(self._shown.values()):
             self._list.insertWidget(index, each)
-            each.setProperty("first", index == 0)
-            each.style().polish(each)
+            restyle(each, "first", index == 0)
         self.setHidden(not rows)

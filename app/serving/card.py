@@ -3,7 +3,7 @@
 from PySide6.QtCore import QEvent, QObject, Qt
 from PySide6.QtWidgets import QFrame, QScrollArea, QSizePolicy
 
-from app.widgets.basics import column, label, row
+from app.widgets.basics import column, label, restyle, row
 from app.widgets.token_text import TokenText
 from app.worker.service import Visit
 
@@ -81,14 +81,7 @@ class VisitCard(QFrame):
             self.state.setText(
                 "Refused" if ended.message and not begun else OUTCOMES[ended.outcome]
             )
-        set_tone(self.state, tone)
+        restyle(self.state, "tone", tone)
 
     def _follow(self, _: int, end: int) -> None:
         self._scroll.verticalScrollBar().setValue(end)
-
-
-def set_tone(widget: QFrame, tone: str) -> None:
-    """Choose among a style's colours in server.qss."""
-    if widget.property("tone") != tone:
-        widget.setProperty("tone", tone)
-        widget.style().polish(widget)

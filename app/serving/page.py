@@ -5,9 +5,8 @@ from PySide6.QtGui import QFontDatabase
 from PySide6.QtWidgets import QLabel, QLineEdit, QStackedWidget, QWidget
 
 from app.server.endpoint import LOOPBACK
-from app.serving.card import set_tone
 from app.serving.visits import VisitList
-from app.widgets.basics import STRETCH, button, column, frame, label, row
+from app.widgets.basics import STRETCH, button, column, frame, label, restyle, row
 from app.widgets.controls import Switch
 from app.widgets.copy_button import CopyButton
 from app.widgets.legend import Legend
@@ -98,14 +97,14 @@ class ServerPage(QWidget):
     def _refresh(self) -> None:
         service, settings = self._service, self._session.store.current
         tone, status, detail = self._describe()
-        set_tone(self.light, tone)
+        restyle(self.light, "tone", tone)
         self.status.setText(status)
         self.detail.setText(detail)
         self.switch.setChecked(settings.serve)
         self.port.setEnabled(not settings.serve)
         url = service.url or f"http://{LOOPBACK}:{settings.port}/v1"
         self.address.setText(url)
-        set_tone(self.address, "live" if service.url else "over")
+        restyle(self.address, "tone", "live" if service.url else "over")
         self.example.setText(EXAMPLE.format(url=url))
         failure = self._session.failure if settings.serve else None
         self.error.say(self._bad_port or service.problem or failure)

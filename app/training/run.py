@@ -9,7 +9,6 @@ from app.worker.protocol import Done, Event, Failed
 from app.worker.session import Session
 from engine.records import Notice
 from engine.train.job import TrainingJob, TrainingProgress
-from models.errors import HunchError
 
 __all__ = ["TrainingRun"]
 
@@ -41,10 +40,7 @@ class TrainingRun(QObject):
     def start(self, job: TrainingJob) -> None:
         session = self._session
         if session.model != self.model:
-            if session.busy:  # loading another model would break that work off
-                doing = session.activity or "Writing a reply"
-                raise HunchError(f"{doing} holds the engine; let that end, then start again.")
-            session.choose_model(self.model)
+            session.switch_to(self.model)
         resumed = self.job and self.job.drafter == job.drafter
         if not resumed or (self.progress and self.progress.phase == "done"):
             self.progress = None

@@ -3,11 +3,12 @@
 from functools import partial
 
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QFileDialog, QWidget
+from PySide6.QtWidgets import QWidget
 
 from app.training.selection import Selection
 from app.widgets.basics import STRETCH, button, column, label, row
 from app.widgets.controls import Switch
+from app.widgets.file_dialogs import ask_for_files
 
 __all__ = ["Sources"]
 
@@ -35,11 +36,7 @@ class Sources(QWidget):
         self._list()
 
     def _ask(self) -> None:
-        dialog = QFileDialog(self.window(), "Choose text or prompt files")
-        dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
-        dialog.filesSelected.connect(self._selection.add_files)
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+        ask_for_files(self, "Choose text or prompt files", self._selection.add_files)
 
     def _list(self) -> None:
         files, reading = self._selection.files, self._selection.reading

@@ -83,3 +83,10 @@ def _fill(box: Box, items: tuple[Item, ...], gap: int, margins: Margins) -> Box:
         elif item:
             box.addWidget(item)
     return box
+
+
+def restyle(widget: QWidget, name: str, value: object) -> None:
+    """Set a property that a style sheet selects by. Qt does not notice the change by itself."""
+    if widget.property(name) != value:
+        widget.setProperty(name, value)
+        widget.style().polish(widget)

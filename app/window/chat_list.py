@@ -13,12 +13,13 @@ from PySide6.QtCore import (
     Signal,
 )
 from PySide6.QtGui import QKeyEvent
-from PySide6.QtWidgets import QFileDialog, QLineEdit, QListView, QMenu, QWidget
+from PySide6.QtWidgets import QLineEdit, QListView, QMenu, QWidget
 
 from app.chat.page import ChatPage
 from app.history.export import FORMATS, export, file_name
 from app.history.records import Chat, Entry, title_from
 from app.widgets.basics import STRETCH, button, column, label, row
+from app.widgets.file_dialogs import ask_where_to_save
 from app.widgets.icons import IconButton
 from app.widgets.status import Offer
 from models.errors import HunchError
@@ -102,14 +103,8 @@ class ChatList(QWidget):
             self._turn_to(entry.id)
 
     def export(self, chat: Chat, kind: str) -> None:
-        suffix = FORMATS[kind]
-        dialog = QFileDialog(self.window(), "Export the chat", filter=f"{kind} (*{suffix})")
-        dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
-        dialog.setDefaultSuffix(suffix)
-        dialog.selectFile(file_name(chat, kind))
-        dialog.fileSelected.connect(partial(self._write, chat, kind))
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
+        write = partial(self._write, chat, kind)
+        ask_where_to_save(self, "Export the chat", kind, file_name(chat, kind), write)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
         """Keys that the search field and the list have passed on."""

@@ -7,10 +7,11 @@ from functools import partial
 
 from PySide6.QtCore import Signal
 from PySide6.QtGui import QAction
-from PySide6.QtWidgets import QFileDialog, QInputDialog, QMenu
+from PySide6.QtWidgets import QInputDialog, QMenu
 
 from app.widgets.controls import DropDown, literal
 from app.widgets.drafters import can_serve, describe_drafter
+from app.widgets.file_dialogs import ask_for_model_folder
 from app.widgets.status import short_name
 from app.worker.session import Session
 from engine.request import DRAFTERS
@@ -61,7 +62,7 @@ class Picker(DropDown):
             add_choice(menu, literal(model) + note, model == current, partial(choose, model))
         menu.addSeparator()
         menu.addAction("Hugging Face repo…", partial(self._ask_for_repo, choose))
-        menu.addAction("Folder…", partial(self._ask_for_folder, choose))
+        menu.addAction("Folder…", partial(ask_for_model_folder, self, choose))
 
     def _ask_for_repo(self, choose: Choose) -> None:
         def accept(text: str) -> None:
@@ -76,13 +77,6 @@ class Picker(DropDown):
         dialog.setTextValue(self._typed)
         dialog.resize(460, dialog.sizeHint().height())
         dialog.textValueSelected.connect(accept)
-        dialog.finished.connect(dialog.deleteLater)
-        dialog.open()
-
-    def _ask_for_folder(self, choose: Choose) -> None:
-        dialog = QFileDialog(self.window(), "Choose a model’s folder")
-        dialog.setFileMode(QFileDialog.FileMode.Directory)
-        dialog.fileSelected.connect(choose)
         dialog.finished.connect(dialog.deleteLater)
         dialog.open()
 

@@ -12,6 +12,7 @@ from app.worker.protocol import Command, Done, Event, Failed, Load, Shed
 from app.worker.service import Service
 from engine.records import ModelInfo, Notice
 from engine.request import Request, Speculation
+from models.errors import HunchError
 from models.progress import Progress
 
 CLOSED = Failed("The model was unloaded; send the message again.")
@@ -39,6 +40,13 @@ class Session(QObject):
     def choose_model(self, model: str) -> None:
         """Load a model. It is remembered only once it has loaded."""
         self._start(model, remember=True)
+
+    def switch_to(self, model: str) -> None:
+        """As `choose_model`, but refused where it would break work off."""
+        if self.busy:
+            doing = self.activity or "Writing a reply"
+            raise HunchError(f"{doing} holds the engine; let that end, or stop it, first.")
+        self.choose_model(model)
 
     def restart(self) -> EngineProcess:
         return self._start(self.model, remember=self.model != self.store.current.model)

@@ -1,3 +1,4 @@
+import json
 from pathlib import Path
 
 import pytest
@@ -28,6 +29,13 @@ def test_the_next_recommendation_answers_and_does_so_offline_too(hunch, stand_in
         assert result.status == 0, result.err
         assert f"so {stand_in} stands in" in result.err
     assert first.out == second.out
+
+
+@pytest.mark.parametrize("command", [("compare", "Hello"), ("bench", "--tasks", "qa")])
+def test_commands_that_time_a_model_take_it_too(hunch, stand_in, command):
+    result = hunch(*command, "--max-tokens", 3, "--drafter", "ngram", "--json")
+    assert result.status == 0, result.err
+    assert json.loads(result.out)["model"] == stand_in
 
 
 def test_a_model_that_was_named_gets_no_stand_in(hunch, stand_in):

@@ -1,0 +1,37 @@
+"""Asking for files. Each dialog is a sheet on the window, and the caller does not wait for it."""
+
+from collections.abc import Callable
+
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+
+def ask_for_model_folder(beside: QWidget, take: Callable[[str], object]) -> None:
+    dialog = QFileDialog(beside.window(), "Choose a model’s folder")
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.fileSelected.connect(take)
+    _show(dialog)
+
+
+def ask_for_files(beside: QWidget, title: str, take: Callable[[list[str]], object]) -> None:
+    dialog = QFileDialog(beside.window(), title)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)
+    dialog.filesSelected.connect(take)
+    _show(dialog)
+
+
+def ask_where_to_save(
+    beside: QWidget, title: str, kind: str, name: str, take: Callable[[str], object]
+) -> None:
+    """`name` is the one to suggest; its suffix is added to any that lacks one."""
+    suffix = name.rpartition(".")[2]
+    dialog = QFileDialog(beside.window(), title, filter=f"{kind} (*.{suffix})")
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+    dialog.setDefaultSuffix(suffix)
+    dialog.selectFile(name)
+    dialog.fileSelected.connect(take)
+    _show(dialog)
+
+
+def _show(dialog: QFileDialog) -> None:
+    dialog.finished.connect(dialog.deleteLater)
+    dialog.open()
