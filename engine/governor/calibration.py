@@ -37,7 +37,7 @@ class Calibration:
         for drafter in drafters:
             if drafter.neural and drafter.key not in self._costs.drafts:
                 self._on_step(0, 0)
-                self._costs.drafts[drafter.key] = measure_draft(self._target, drafter)
+                self._costs.add_draft(drafter.key, measure_draft(self._target, drafter))
         return self._costs
 
     def save(self) -> None:

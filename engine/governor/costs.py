@@ -12,6 +12,7 @@ HEAT_GAIN = 0.1
 SLOWEST_GAIN = 0.02
 OUTLIER = math.log(1.5)  # one stalled round must not teach more than this
 DOUBTFUL = math.log(1.15)  # wide passes have drifted so far that plain ones may have too
+DISPROVED = 1.2  # times a round that was really played; no plain step costs as much
 
 
 @dataclass
@@ -81,6 +82,17 @@ class Costs:
             other.seconds *= math.exp(own * surprise)
             other.per_token *= math.exp(own * surprise)
         self.heat *= math.exp(HEAT_GAIN * (1 - 2 * own) * surprise)
+
+    def saw_at_most(self, rows: int, context: int, seconds: float) -> None:
+        """A stall only ever adds time, so one quick round proves that the machine was busy when
+        it was measured. Waiting for more proof would leave the gauge flattering."""
+        if 0 < DISPROVED * seconds < self.plain(context):
+            passes = self.passes(context)
+            self.heat *= seconds / float(passes[min(rows, passes.size) - 1])
+            self.drift = 0.0
+
+    def add_draft(self, drafter: str, now: DraftCost) -> None:
+        self.drafts[drafter] = DraftCost(now.first / self.heat, now.deeper / self.heat)
 
     def saw_draft(self, drafter: str, depth: int, seconds: float) -> None:
         factor = math.exp(HEAT_GAIN * _surprise(seconds, self.draft(drafter, depth)))

@@ -141,6 +141,8 @@ class Governor:
         """Learn from the rounds whose time was one pass and nothing else."""
         earlier, now = self._closed, self._setting.clock()
         self._closed = now
+        if not self._under_way:
+            self._costs.saw_at_most(self._rows, self._position, now - self._launched)
         if self._unread or self._round == 0:
             return
         if not self._under_way and not self.pipelines:

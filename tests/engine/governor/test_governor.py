@@ -85,6 +85,17 @@ def test_the_baseline_follows_a_machine_that_heats_up():
     assert outcome.reports[-1].plain_seconds == pytest.approx(machine.seconds(0), rel=0.15)
 
 
+@pytest.mark.parametrize("device", CURVES)
+def test_a_first_load_on_a_busy_machine_does_not_flatter_the_gauge(device):
+    machine = Machine(CURVES[device])
+    machine.slowness = 2.0
+    costs = machine.calibrate()
+    machine.slowness = 1.0
+    outcome = play(machine, Text(TASKS["prose"], 60), [Head()], costs=costs)
+    baselines = [report.plain_seconds for report in outcome.reports]
+    assert baselines == pytest.approx([machine.seconds(0)] * len(baselines), rel=0.1)
+
+
 def test_a_pipelined_step_is_timed_whole_though_it_runs_before_its_round_opens():
     machine = Machine(CURVES["H100"])
     setting = Setting(machine.calibrate(), Odds(), [], True, True, clock=lambda: machine.now)
