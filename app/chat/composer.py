@@ -93,7 +93,8 @@ class Composer(QFrame):
         self._refresh()
 
     def send(self) -> None:
-        if not self._busy and not self.tray.reading:
+        has_message = self.draft.toPlainText().strip() or self.tray.files
+        if has_message and not self._busy and not self.tray.reading:
             message = self.draft.toPlainText(), self.tray.files, self._place
             self._reset()
             self.sent.emit(*message)

@@ -91,7 +91,7 @@ def test_stop_edit_and_refusals_lose_nothing(qtbot, launch, tiny_llama, tmp_path
     assert second.rounds[0].cached_tokens > 0
 
     send(qtbot, window, "  ")
-    assert "empty" in chat.errors.message.text()
+    assert (chat.conversation.turns, chat.errors.isVisible()) == ([first, second], False)
     send(qtbot, window, "stopped before it began")
     click(qtbot, chat.composer.action)
     assert draft.toPlainText() == "stopped before it began"
