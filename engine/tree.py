@@ -32,6 +32,7 @@ class Tree:
     sources: tuple[str, ...]
     drawn_from: mx.array | None = None  # [nodes, vocabulary], for a chain that was sampled
     scouts: int = 0
+    levels: int = 0  # that were paid for, if the drafter chose how many
 
     @classmethod
     def of(cls, nodes: Sequence[Node] = (), scouts: Sequence[Node] = ()) -> Self:

@@ -1,10 +1,11 @@
 """EAGLE-2's dynamic tree: grow the likeliest branches level by level, then keep the best nodes.
 
-The whole search is one lazy graph. The host reads it once, to choose the shape.
+The search is one lazy graph, which the host reads once, to choose the shape. Given floors, it also
+reads one number a level, and stops where the next level would not pay.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import mlx.core as mx
 
@@ -81,14 +82,17 @@ def draft_tree(
         reaches = (reach[:, None] * chances).flatten()
         best = mx.argsort(-reaches)[:beam].astype(mx.int32)
         reach, parents, rows = reaches[best], first + best, best // children
-        mx.async_eval(best)  # the device starts on this level while the host builds the next
+        hope = reach.sum()
+        mx.async_eval(best, hope)  # the device starts on this level while the host builds the next
         layout = _deepen(layout, rows, guessing.anchor + level)
         logits, states = step(tokens[best], states[rows], layout)
+        if level < len(budget.floors) and hope < budget.floors[level]:
+            break
     tokens, parents, chances = (mx.concatenate(list(part)) for part in zip(*levels, strict=True))
     mx.eval(tokens, parents, chances)
     fields = zip(ints(tokens), ints(parents), floats(mx.minimum(chances, 1)), strict=True)
     nodes = [Node(token, parent, chance, source) for token, parent, chance in fields]
-    return Tree.of(subtree(nodes, best_first(nodes)[: budget.nodes]))
+    return replace(Tree.of(subtree(nodes, best_first(nodes)[: budget.nodes])), levels=len(levels))
 
 
 def _deepen(layout: Layout, parents: mx.array, position: int) -> Layout:

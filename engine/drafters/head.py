@@ -27,7 +27,7 @@ class HeadDrafter:
 
     @cached_property
     def needs(self) -> Needs:
-        return Needs(taps=self.head.taps)
+        return Needs(taps=self.head.taps, stops_early=True)
 
     def start(self) -> "HeadGuesser":
         return HeadGuesser(self.head, self.name)

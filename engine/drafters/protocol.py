@@ -19,6 +19,7 @@ class Needs:
     top: int = 0  # the target's best few tokens at every row, rejected rows included
     checkpoints: bool = False  # to be told where a later turn may resume
     whole_blocks: bool = False  # one pass drafts every level, so it is asked for them all
+    stops_early: bool = False  # its trees heed `Budget.floors`
 
 
 class Successors(NamedTuple):
@@ -47,6 +48,8 @@ class Budget(NamedTuple):
     depth: int
     forks: bool
     merged: bool = False  # the host reads the tree to join it to others, so it need not stay lazy
+    # For levels 2, 3…: how likely the branches to be grown must be, together, for the level to pay.
+    floors: Sequence[float] = ()
 
 
 class Guesser(Protocol):

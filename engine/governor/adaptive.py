@@ -4,12 +4,13 @@ Time is priced at the reply's recent rate: a row or a draft step is bought when 
 expected to bring exceed those that its seconds would bring anyway.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.drafters.protocol import MAX_DEPTH, Drafter
+from engine.drafters.protocol import MAX_DEPTH, Budget, Drafter
+from engine.governor.costs import cheapest_row
 from engine.governor.governor import Governor, Report, Setting
 from engine.governor.parking import Parking, Probes
 from engine.tree import Tree, path_chances
@@ -45,6 +46,19 @@ class AdaptiveGovernor(Governor):
         self._draft_seconds = 0.0
         self._promise = 0.0  # what a neural drafter would have saved, had it been asked
 
+    def budget(self, drafter: Drafter) -> Budget | None:
+        """A head that can stop by itself goes deep where it is sure, and not where it wavers."""
+        budget = super().budget(drafter)
+        if not (budget and self._draft_seconds and budget.forks and drafter.needs.stops_early):
+            return budget
+        depth = min(self._outlooks[drafter].reach, self._depth)
+        return budget._replace(depth=depth, floors=self._floors(drafter, budget.depth))
+
+    def offer(self, drafter: Drafter, tree: Tree) -> None:
+        if tree.levels and self._draft_seconds:
+            self._draft_seconds = self._costs.draft(drafter.key, tree.levels)
+        super().offer(drafter, tree)
+
     def close(self, tokens: Sequence[int]) -> Report:
         for drafter, probes in self._probes.items():
             probes.idle_seconds += self._passes[self._rows - 1]
@@ -71,16 +85,29 @@ class AdaptiveGovernor(Governor):
 
     def _best_depth(self, drafter: Drafter) -> tuple[int, float]:
         """The depth that adds most to what is already on offer, and the tokens it adds, net."""
-        offered = self._candidates()
-        given = np.array(path_chances(offered))
-        added = self._outlooks[drafter].added_to(offered)
+        depths = range(min(self._outlooks[drafter].reach, self._depth) + 1)
         worths = [
-            self._worths(-np.sort(-np.concatenate([given, added[:depth].ravel()]))).max()
-            - self._rate * self._costs.draft(drafter.key, depth)
-            for depth in range(min(self._outlooks[drafter].reach, self._depth) + 1)
+            by_size.max() - self._rate * self._costs.draft(drafter.key, depth)
+            for depth, by_size in zip(depths, self._prospects(drafter, depths), strict=True)
         ]
         best = int(np.argmax(worths))
         return best, float(worths[best] - worths[0])
+
+    def _floors(self, drafter: Drafter, usual: int) -> list[float]:
+        """A level must pay for its step and for a row: past the `usual` depth, an extra one."""
+        size = int(next(self._prospects(drafter, [usual])).argmax())
+        within, beyond = (cheapest_row(self._passes[min(n, self._nodes - 1) :]) for n in (1, size))
+        rows = np.where(np.arange(2, MAX_DEPTH + 1) <= usual, within, beyond)
+        step = self._costs.draft(drafter.key, 2) - self._costs.draft(drafter.key, 1)
+        yields = np.maximum(self._outlooks[drafter].yields(self._candidates()), 1e-6)
+        return list(self._rate * (step + rows) / yields)
+
+    def _prospects(self, drafter: Drafter, depths: Iterable[int]) -> Iterator[NDArray[np.float64]]:
+        """For each depth, the worths of what is on offer together with such a draft."""
+        offered = self._candidates()
+        given, added = path_chances(offered), self._outlooks[drafter].added_to(offered)
+        for depth in depths:
+            yield self._worths(-np.sort(-np.concatenate([given, added[:depth].ravel()])))
 
     def _worths(self, chances: NDArray[np.float64]) -> NDArray[np.float64]:
         """Expected tokens, less the price of the pass, for the best 0, 1, 2… nodes."""

@@ -65,7 +65,8 @@ class Costs:
     def saw_pass(self, rows: int, context: int, seconds: float) -> None:
         """A step's first surprises mean it was mismeasured; later ones, that the machine changed.
 
-        Keeping the two apart stops a dear wide pass from raising the gauge's plain baseline.
+        Keeping the two apart stops a dear wide pass from raising the gauge's plain baseline. Wider
+        steps that have never been seen follow a narrower one.
         """
         step = next((step for step in self.steps if step.rows == rows), None)
         if step is None:
@@ -75,6 +76,7 @@ class Costs:
         own, alike = max(1 / (step.seen + 1), SLOWEST_GAIN), [step]
         if rows > 1:
             self.drift += own * surprise
+            alike += [other for other in self.steps if other.rows > rows and not other.seen]
         elif self.in_doubt:
             own, self.drift = 0.5, surprise / 2
             alike = [other for other in self.steps if other.rows <= 1 or not other.seen]
@@ -101,6 +103,12 @@ class Costs:
 
     def _seconds(self, step: Step, context: int) -> float:
         return self.heat * (step.seconds + step.per_token * context)
+
+
+def cheapest_row(passes: NDArray[np.float64]) -> float:
+    """Seconds that each guess adds to a pass, on the step of the staircase where that is least."""
+    added = passes[1:] - passes[0]
+    return float((added / np.arange(1, added.size + 1)).min())
 
 
 def _surprise(seconds: float, expected: float) -> float:

@@ -81,7 +81,8 @@ class Governor:
         elif tree.nodes and not self._under_way:
             seconds = self._setting.clock() - self._asked
             # A tree may have been pruned of levels that were paid for.
-            self._costs.saw_draft(drafter.key, max(self._levels, *tree.depths), seconds)
+            levels = tree.levels or max(self._levels, *tree.depths)
+            self._costs.saw_draft(drafter.key, levels, seconds)
 
     def trim(self) -> Tree:
         """The tree to verify."""

@@ -12,6 +12,7 @@ RANKS = 6
 SLOWEST_GAIN = 0.06
 PRIOR = 3  # trees that earlier replies count as, so that one hard token does not park a drafter
 FIRST_DEPTH = 3
+DEEP_DISCOUNT = 0.9  # of a first guess's chance, that a deeper one has
 
 
 class Outlook:
@@ -38,8 +39,11 @@ class Outlook:
 
     def added_to(self, offered: Sequence[Node]) -> NDArray[np.float64]:
         """The same, where other drafters' guesses have not covered the level already."""
-        uncovered = 1 - np.minimum(by_level(offered).sum(axis=1), 1)
-        return np.asarray(self.chances() * uncovered[:, None])
+        return np.asarray(self.chances() * _uncovered(offered)[:, None])
+
+    def yields(self, offered: Sequence[Node]) -> NDArray[np.float64]:
+        """For levels 2, 3…: the tokens that one adds, for each unit of chance that it grows on."""
+        return np.asarray(DEEP_DISCOUNT * self._ratios[0, 0] * _uncovered(offered)[1:])
 
     def chain_tokens(self, length: int) -> float:
         """What a chain that goes unread is expected to bring."""
@@ -74,6 +78,10 @@ def by_level(nodes: Sequence[Node]) -> NDArray[np.float64]:
         if depth <= MAX_DEPTH:
             levels[depth - 1].append(chance)
     return np.array([sorted(level + [0.0] * RANKS, reverse=True)[:RANKS] for level in levels])
+
+
+def _uncovered(offered: Sequence[Node]) -> NDArray[np.float64]:
+    return np.asarray(1 - np.minimum(by_level(offered).sum(axis=1), 1))
 
 
 def _above(best: NDArray[np.float64]) -> NDArray[np.float64]:

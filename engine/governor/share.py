@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from engine.governor.costs import cheapest_row
 from engine.governor.seat import Seat
 from engine.governor.tariff import MAX_GUESSES, Tariff
 from engine.tree import Tree
@@ -51,8 +52,7 @@ class Share:
         self._under_way = seats[0].under_way
         self._round += 1
         self._price(taken=0)
-        added = self._quote.passes[1:] - self._quote.passes[0]
-        self._cheapest = float((added / np.arange(1, added.size + 1)).min())  # seconds a row
+        self._cheapest = cheapest_row(self._quote.passes)
         self._saturated = self._plain_rate * self._cheapest > SATURATED
         self._looks = not self._saturated and not (self._under_way and self._round % LOOK_EVERY)
         self._promise: float | None = None  # the gain that neural drafts are expected to bring

@@ -1,7 +1,7 @@
 """The real governors on a simulated clock, text and drafters."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +28,7 @@ PIPELINED_COST = 0.75
 DRAFT_STEP = 0.06
 RIVALS = 4
 OFF_THE_TEXT = 99
+STOPS_EARLY = Needs(stops_early=True)
 
 
 class Task(NamedTuple):
@@ -55,8 +56,8 @@ class Text:
 @dataclass(eq=False)
 class Head:
     useless: bool = False  # as confident as ever, and never right
+    needs: Needs = STOPS_EARLY
     name = key = "head"
-    needs = Needs()
     neural = True
 
     def propose(self, text, position, budget):
@@ -65,7 +66,14 @@ class Head:
                 yield rank + 50 * self.useless, belief, at + 1
 
         depth = min(budget.depth, 8)
-        return grow(position, children, budget._replace(depth=depth), self.name), depth * DRAFT_STEP
+        beam = [1.0]
+        for level, floor in enumerate(budget.floors[: depth - 1]):
+            beam = sorted(a * b for a in beam for b in text.beliefs[position + level])[-RIVALS:]
+            if sum(beam) < floor:
+                depth = level + 1
+                break
+        tree = grow(position, children, budget._replace(depth=depth), self.name)
+        return replace(tree, levels=depth), depth * DRAFT_STEP
 
 
 @dataclass(eq=False)

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from engine.drafters.protocol import MAX_DEPTH
+from engine.drafters.protocol import MAX_DEPTH, Needs
 from engine.governor.governor import Governor, Setting
 from engine.governor.merge import merge
 from engine.governor.odds import Judge, Odds
@@ -69,6 +69,17 @@ def test_free_rows_are_filled_and_dear_steps_avoided():
     assert rows.count(8) > len(rows) / 2
 
 
+def test_a_head_that_stops_where_it_wavers_beats_one_that_is_told_its_depth():
+    text = Text(TASKS["code"], 400)
+    gains = [
+        play(Machine(curve), text, [Head()]).speedup
+        / play(Machine(curve), text, [Head(needs=Needs())]).speedup
+        for curve in CURVES.values()
+    ]
+    assert min(gains) > 0.98
+    assert mean(gains) > 1.02
+
+
 def test_a_block_is_asked_for_whole_and_cut_where_it_wavers():
     curve, text = CURVES["M5 Max, 4 bits"], Text(Task(0.93, 0), 600)
     governed = play(Machine(curve), text, [Block()], forks=False)
@@ -113,7 +124,8 @@ def test_wide_passes_that_prove_dearer_than_measured_are_given_up():
     costs, text = Machine(CURVES["H100"]).calibrate(), Text(TASKS["code"], 800)
     truth = CURVES["M4 Pro, 4 bits"]
     misled, informed = (play(Machine(truth), text, [Head()], costs=c) for c in (costs, None))
-    assert mean(misled.rows[-60:]) < mean(misled.rows[:20]) / 2
+    assert mean(misled.rows[:6]) > 2 * mean(informed.rows[:6])
+    assert mean(misled.rows[-60:]) < 1.3 * mean(informed.rows[-60:])
     assert misled.speedup > 0.85 * informed.speedup
 
 
