@@ -42,15 +42,12 @@ class EngineProcess(QObject):
             target=serve, args=(their_commands, their_events), name="Hunch engine", daemon=True
         )
         self._process.start()
+        self.pid = self._process.pid
         # With our copies closed, the death of either side is an end of file for the other.
         their_commands.close()
         their_events.close()
         for pump in (self._read, self._write):
             threading.Thread(target=pump, daemon=True).start()
-
-    @property
-    def pid(self) -> int | None:
-        return self._process.pid
 
     def submit(self, command: Command, listener: Listener) -> int:
         job = next(self._jobs)
@@ -70,9 +67,10 @@ class EngineProcess(QObject):
 
     def close(self, reason: Failed) -> None:
         """End the process at once; the jobs that it leaves unfinished fail with `reason`."""
+        if self.alive:
+            self._process.kill()
         self.alive = False
         self._outbox.put(None)
-        self._process.kill()
         listeners, self._listeners = self._listeners, {}
         for listener in listeners.values():
             listener(reason)
@@ -102,4 +100,5 @@ class EngineProcess(QObject):
             self.alive = False
             self.died.emit()
             self.close(Failed(DIED))
+        self._process.close()  # its descriptors: a Mac app gets only 256
         self.deleteLater()
