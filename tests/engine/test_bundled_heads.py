@@ -33,11 +33,15 @@ def test_it_is_found_and_accepted_and_changes_no_token(engine, expected, drafter
 
 
 @pytest.mark.parametrize("drafter", ["eagle", "mtp"])
-def test_it_guesses_a_word_that_only_the_prompt_makes_likely(engine, drafter):
-    prompt = "Repeat this exactly: purple engines whisper about salty clocks under nine bridges"
-    played = rounds(engine, prompt, drafter=drafter, budget=7, max_tokens=14)
+def test_it_guesses_words_that_only_the_prompt_makes_likely(engine, drafter):
+    """Which ones is chance: each round's last token is the model's own."""
+    nonsense = "purple engines whisper about salty clocks under nine bridges"
+    played = rounds(
+        engine, f"Repeat this exactly: {nonsense}", drafter=drafter, budget=7, max_tokens=14
+    )
     spans = [span for round_ in played for span in round_.spans]
-    assert " clocks" in "".join(span.text for span in spans if span.kind == Kind.ACCEPTED)
+    kept = {span.text.strip() for span in spans if span.kind == Kind.ACCEPTED}
+    assert len(kept & set(nonsense.split())) >= 3
 
 
 def test_together_they_stay_under_30_mb():
