@@ -37,16 +37,17 @@ class Lexicon:
             return
         added = self._added + self._unmet
         self._known.difference_update(added[:-MAX_ADDED])
+        rows = self._head.borrowed.rows(mx.array(self._unmet[-MAX_ADDED:]))
+        self._rows = rows if self._rows is None else mx.concatenate([self._rows, rows])[-MAX_ADDED:]
         self._added, self._unmet = added[-MAX_ADDED:], []
         tokens = mx.array(self._added, self._head.token_ids.dtype)
-        self._rows = self._head.borrowed.rows(tokens).T
         self.token_ids = mx.concatenate([self._head.token_ids, tokens])
 
     def logits(self, outputs: mx.array) -> mx.array:
         own = self._head.logits(outputs)
         if self._rows is None:
             return own
-        return mx.concatenate([own, (outputs @ self._rows).astype(own.dtype)], axis=-1)
+        return mx.concatenate([own, (outputs @ self._rows.T).astype(own.dtype)], axis=-1)
 
     @cached_property
     def _known(self) -> set[int]:

@@ -17,21 +17,27 @@ def parts(tiny_llama, random_head):
     return target, load_eagle(locate(random_head(tiny_llama, "eagle"), drafter=True), target)
 
 
+def assert_logits_are_the_targets(lexicon, target, outputs):
+    layer = target.output_layer
+    whole = getattr(layer, "as_linear", layer)(outputs)
+    np.testing.assert_allclose(lexicon.logits(outputs), whole[:, lexicon.token_ids], atol=1e-4)
+
+
 def test_added_tokens_get_the_targets_own_logits(parts):
     target, head = parts
     lexicon, outputs = Lexicon(head), mx.random.normal((3, target.width), key=mx.random.key(0))
     lexicon.meet([7, 2, 9, 7])
     lexicon.settle()
     assert lexicon.token_ids.tolist() == [*head.token_ids.tolist(), 7, 9]
-    layer = target.output_layer
-    whole = getattr(layer, "as_linear", layer)(outputs)
-    np.testing.assert_allclose(lexicon.logits(outputs), whole[:, lexicon.token_ids], atol=1e-4)
+    assert_logits_are_the_targets(lexicon, target, outputs)
 
 
 def test_only_the_latest_are_kept_and_a_dropped_one_can_return(parts, monkeypatch):
     monkeypatch.setattr("engine.drafters.lexicon.MAX_ADDED", 2)
-    lexicon, own = Lexicon(parts[1]), parts[1].token_ids.size
+    target, head = parts
+    lexicon, outputs = Lexicon(head), mx.random.normal((3, target.width), key=mx.random.key(0))
     for tokens, added in (([1, 3, 5], [3, 5]), ([5, 1], [5, 1])):
         lexicon.meet(tokens)
         lexicon.settle()
-        assert lexicon.token_ids[own:].tolist() == added
+        assert lexicon.token_ids[head.token_ids.size :].tolist() == added
+        assert_logits_are_the_targets(lexicon, target, outputs)
