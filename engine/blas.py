@@ -9,6 +9,7 @@ import sys
 from functools import cache
 
 OPENBLAS = "libopenblas.so.0"
+AVX2_KERNELS = {"haswell", "zen"}
 AVX512_KERNELS = {"skylakex", "cooperlake", "sapphirerapids"}
 
 

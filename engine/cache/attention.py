@@ -18,7 +18,7 @@ class AttentionCache:
     still needed. A window drops what has slid out of it whenever the buffers fill.
     """
 
-    shares_attention = True  # see cpu/fit.py
+    shares_attention = True  # see cpu/routing.py
 
     def __init__(self, window: int | None = None) -> None:
         self.window = window

@@ -1,7 +1,8 @@
 """Several texts' caches as one, for a pass whose rows are those texts' rows laid end to end.
 
 The weights are read once for all rows. Whatever mixes rows runs text by text against that text's
-own cache, so nothing is padded or copied: attention in cpu/fit.py, recurrence in target/wiring.py.
+own cache, so nothing is padded or copied: attention in cpu/routing.py, recurrence in
+target/wiring.py.
 """
 
 from collections.abc import Sequence

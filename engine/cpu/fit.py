@@ -1,25 +1,23 @@
 """Weights in the form that the device multiplies fastest."""
 
 import os
-import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import mlx.core as mx
 from mlx import nn
-from mlx_lm.models.base import scaled_dot_product_attention
 from mlx_lm.utils import dequantize_model, get_total_parameters
 
-from engine.cache.packed import Apart
-from engine.cpu.attention import attend, attend_narrow
 from engine.cpu.functions import swiglu
 from engine.cpu.lanes import is_confined, on_cpu
-from engine.cpu.products import SharedMatrix, across_lanes, can_share
+from engine.cpu.layers import fuse
+from engine.cpu.products import SharedMatrix, TurnedMatrix, across_lanes, can_share, turning_pays
+from engine.cpu.routing import reroute_attention
 from engine.target.wiring import intercept
 
 MEMORY_SHARE = 0.7  # of the machine's, that float32 weights may take
-WIDE_ATTENTION = 10_000  # scores; below this MLX's own attention is as quick
+
+Product = Callable[[mx.array], mx.array]
 
 
 def fit_to_device(network: nn.Module) -> None:
@@ -28,8 +26,10 @@ def fit_to_device(network: nn.Module) -> None:
     for module in network.modules():
         reroute_attention(module)
         if on_cpu():
+            fuse(module)
             _share_product(module)
             _share_feed_forward(module)
+    mx.clear_cache()
 
 
 def widen(network: nn.Module) -> None:
@@ -43,92 +43,51 @@ def widen(network: nn.Module) -> None:
     mx.clear_cache()
 
 
-def reroute_attention(module: nn.Module) -> None:
-    """mlx-lm's layers call a function of their own file, so it is replaced there."""
-    for kind in type(module).__mro__:
-        names = vars(sys.modules[kind.__module__])
-        if names.get("scaled_dot_product_attention") is scaled_dot_product_attention:
-            names["scaled_dot_product_attention"] = _attention
-
-
-def _attention(
-    queries: mx.array,
-    keys: Any,
-    values: Any,
-    cache: Any,
-    scale: float,
-    mask: Any,
-    sinks: mx.array | None = None,
-) -> mx.array:
-    """With one of mlx-lm's own caches, this is mlx-lm's own attention."""
-    if isinstance(keys, Apart):
-        return _attend_apart(queries, keys, values, scale, mask, sinks)
-    if _is_ours(queries, cache, mask, sinks) and _scores(queries, keys) >= WIDE_ATTENTION:
-        return attend(queries, keys, values, scale, mask)
-    return scaled_dot_product_attention(queries, keys, values, cache, scale, mask, sinks)
-
-
-def _attend_apart(
-    queries: mx.array, keys: Apart, values: Apart, scale: float, mask: Apart, sinks: mx.array | None
-) -> mx.array:
-    """Each text of a shared pass attends to its own cache."""
-    caches, packing = keys.cache.caches, keys.cache.packing
-    own = packing.split(queries, 2)
-    if _is_ours(queries, caches[0], None, sinks):
-        scores = [_scores(*pair) for pair in zip(own, keys.parts, strict=True)]
-        if max(scores) < WIDE_ATTENTION:
-            texts = list(zip(packing.rows, keys.parts, values.parts, mask.parts, strict=True))
-            return attend_narrow(queries, texts, scale, spread=sum(scores) >= 2 * WIDE_ATTENTION)
-    each = zip(own, keys.parts, values.parts, caches, mask.parts, strict=True)
-    outputs = [_attention(q, k, v, cache, scale, seen, sinks) for q, k, v, cache, seen in each]
-    return mx.concatenate(outputs, axis=2)
-
-
-def _is_ours(queries: mx.array, cache: Any, mask: Any, sinks: mx.array | None) -> bool:
-    """Whether cpu/attention.py can stand in."""
-    plain_mask = not isinstance(mask, mx.array) or (mask.ndim == 2 and mask.dtype == mx.bool_)
-    plain = getattr(cache, "shares_attention", False) and sinks is None and plain_mask
-    return plain and queries.dtype == mx.float32 and on_cpu()
-
-
-def _scores(queries: mx.array, keys: mx.array) -> int:
-    return queries.size // queries.shape[-1] * keys.shape[-2]
-
-
 def _share_product(module: nn.Module) -> None:
     if type(module) not in (nn.Linear, nn.Embedding) or not can_share(module.weight):
         return
-    matrix, bias = SharedMatrix(module.weight), module.get("bias")
+    bias = module.get("bias")
+    matrix = (TurnedMatrix if turning_pays() else SharedMatrix)(module.weight)
+    if isinstance(matrix, TurnedMatrix):
+        module.weight = matrix.weight
     method = "as_linear" if isinstance(module, nn.Embedding) else "__call__"
     _share(module, matrix if bias is None else lambda x: matrix(x) + bias, method)
 
 
 def _share_feed_forward(module: nn.Module) -> None:
-    """Keep the activation in the lanes too, if a trial shows the module to be a SwiGLU."""
+    """Give it the quick activation, if a trial shows the module to be a SwiGLU."""
     if set(module.children()) != {"gate_proj", "up_proj", "down_proj"}:
         return
     inputs = module.gate_proj, module.up_proj
     if not all(set(part) == {"weight"} and can_share(part.weight) for part in inputs):
         return
-    gate, up = (SharedMatrix(part.weight) for part in inputs)
-    shared = partial(_feed_forward, gate, up, module.down_proj)
+    if module.gate_proj.weight.shape != module.up_proj.weight.shape:
+        return
+    shared = partial(_feed_forward, _activation(*inputs), module.down_proj)
     trial = 4 * mx.random.normal((1, 1, module.up_proj.weight.shape[1]), key=mx.random.key(0))
     expected = module(trial)
-    if gate.tiles_like(up) and mx.abs(shared(trial) - expected).max() <= 1e-4 * expected.max():
+    if mx.abs(shared(trial) - expected).max() <= 1e-4 * expected.max():
         _share(module, shared, "__call__")
 
 
-def _share(module: nn.Module, shared: Callable[[mx.array], mx.array], method: str) -> None:
-    intercept(module, lambda whole, x: (whole if is_confined() else shared)(x), method)
+def _activation(gate: nn.Module, up: nn.Module) -> Product:
+    """A lane that holds whole features activates them too."""
+    if turning_pays():
+        return lambda x: swiglu(gate(x), up(x))
+    gates, ups = SharedMatrix(gate.weight), SharedMatrix(up.weight)
 
-
-def _feed_forward(
-    gate: SharedMatrix, up: SharedMatrix, down: Callable[[mx.array], mx.array], x: mx.array
-) -> mx.array:
     def activate(rows: mx.array, lane: int) -> mx.array:
-        return swiglu(gate.part(rows, lane), up.part(rows, lane))
+        return swiglu(gates.part(rows, lane), ups.part(rows, lane))
 
-    return down(across_lanes(x, gate.parts, activate))
+    return lambda x: across_lanes(x, gates.parts, activate)
+
+
+def _feed_forward(activation: Product, down: Product, x: mx.array) -> mx.array:
+    return down(activation(x))
+
+
+def _share(module: nn.Module, shared: Product, method: str) -> None:
+    intercept(module, lambda whole, x: (whole if is_confined() else shared)(x), method)
 
 
 def machine_memory() -> int:

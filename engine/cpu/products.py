@@ -1,21 +1,24 @@
-"""A weight matrix cut up so that a few rows cost little more than one.
+"""Weight matrices cut up so that a few rows cost little more than one.
 
 BLAS copies a large matrix into its own layout for every product, which for a few rows takes longer
-than the product. OpenBLAS's AVX-512 kernels skip the copy for small products, so there each lane's
-share is cut into thin tiles. Shares and tiles are views: no weight is held twice.
+than the product. Each class here answers that for one family of OpenBLAS's kernels. Shares and
+tiles are views: no weight is held twice.
 """
 
 from collections.abc import Callable
+from functools import reduce
 
 import mlx.core as mx
 
 from engine import blas
-from engine.cpu.lanes import own_lane, shares
+from engine.cpu.lanes import lanes, own_lane, shares
 
 GRAIN = 16  # output features; every tile height divides it
 SMALL_PRODUCT = 1_000_000  # multiplications; OpenBLAS's own threshold
 TILED_ROWS = 32
 WORTH_SHARING = 100_000  # weights
+TURNED_LANES = 4  # at most; each further lane adds a whole product to the sum
+BAND = 32  # features that are transposed at a time, so that they stay in the cache
 
 
 def can_share(weight: mx.array) -> bool:
@@ -23,7 +26,37 @@ def can_share(weight: mx.array) -> bool:
     return large and weight.dtype == mx.float32 and weight.shape[0] % GRAIN == 0
 
 
+def turning_pays() -> bool:
+    return blas.kernels() in blas.AVX2_KERNELS and len(lanes()) <= TURNED_LANES
+
+
+class TurnedMatrix:
+    """Stored transposed, which the AVX2 kernels copy faster. Each lane takes some of the inputs,
+    as MLX would copy a run of features that does not lie in one piece."""
+
+    def __init__(self, weight: mx.array) -> None:
+        bands = [weight[start : start + BAND].T for start in range(0, len(weight), BAND)]
+        turned = mx.concatenate(bands, axis=1)
+        self.weight = turned.T  # equal to the one given, which it must replace
+        inputs = shares(len(turned))
+        self._cuts = [share.start for share in inputs[1:]]
+        self._shares = [turned[share] for share in inputs]
+        mx.eval(self.weight, self._shares)
+
+    def __call__(self, x: mx.array) -> mx.array:
+        """x @ weight.T"""
+        inputs = mx.split(x.reshape(-1, x.shape[-1]), self._cuts, axis=1)
+        products = []
+        for lane, (rows, share) in enumerate(zip(inputs, self._shares, strict=True)):
+            with own_lane(lane):
+                products.append(rows @ share)
+        return reduce(mx.add, products).reshape(*x.shape[:-1], -1)
+
+
 class SharedMatrix:
+    """Each lane takes some of the features. The AVX-512 kernels skip the copy for small products,
+    so for them a share is cut into thin tiles."""
+
     def __init__(self, weight: mx.array) -> None:
         features, width = weight.shape
         cuts = [
@@ -46,9 +79,6 @@ class SharedMatrix:
         if rows.shape[0] <= self._tiled_rows:
             return (rows @ self._tiles[lane]).swapaxes(0, 1).flatten(1)
         return rows @ self._shares[lane]
-
-    def tiles_like(self, other: "SharedMatrix") -> bool:
-        return [tile.shape for tile in self._tiles] == [tile.shape for tile in other._tiles]
 
 
 def across_lanes(x: mx.array, parts: int, part: Callable[[mx.array, int], mx.array]) -> mx.array:

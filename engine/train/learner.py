@@ -10,8 +10,8 @@ import numpy as np
 from mlx import optimizers
 from mlx.utils import tree_flatten, tree_map, tree_unflatten
 
-from engine.cpu.fit import reroute_attention
 from engine.cpu.lanes import lanes, own_lane
+from engine.cpu.routing import reroute_attention
 from engine.heads.borrowed import Borrowed
 from engine.target.wiring import FINAL, wire_positions
 from engine.train.blur import Blur

@@ -3,14 +3,17 @@
 import pytest
 
 from engine import blas
+from engine.bench.meter import held_bytes
 from engine.cpu.attention import attend
+from engine.cpu.fit import fit_to_device
 from engine.cpu.functions import logsumexp, softmax, swiglu
 from engine.cpu.lanes import on_cpu
-from engine.cpu.products import SharedMatrix
 
 # isort: split
 import mlx.core as mx
 from mlx import nn
+from mlx.utils import tree_flatten
+from mlx_lm.models import llama
 
 pytestmark = pytest.mark.skipif(not on_cpu(), reason="a GPU uses none of it")
 
@@ -19,12 +22,70 @@ def noise(*shape, seed=0):
     return mx.random.normal(shape, key=mx.random.key(seed))
 
 
-@pytest.mark.parametrize("kernels", ["haswell", "skylakex"])
+@pytest.fixture(params=["haswell", "skylakex", "neoversen1"])
+def any_kernels(request, monkeypatch):
+    monkeypatch.setattr(blas, "kernels", lambda: request.param)
+
+
+def feed_forward(width, inner):
+    sizes = {"num_hidden_layers": 1, "num_attention_heads": 1, "vocab_size": 1, "rms_norm_eps": 1}
+    return llama.MLP(llama.ModelArgs("llama", hidden_size=width, intermediate_size=inner, **sizes))
+
+
+@pytest.mark.usefixtures("any_kernels")
 @pytest.mark.parametrize("rows", [1, 2, 7, 16, 33])
-def test_a_shared_product_is_the_whole_one(monkeypatch, kernels, rows):
-    monkeypatch.setattr(blas, "kernels", lambda: kernels)
-    weight, x = noise(336, 320), noise(1, rows, 320, seed=1)
-    assert mx.allclose(SharedMatrix(weight)(x), x @ weight.T, atol=1e-4)
+@pytest.mark.parametrize("make", [nn.Linear, feed_forward])
+def test_a_shared_product_is_the_whole_one(make, rows):
+    mx.random.seed(0)
+    layer, x = make(320, 336), noise(1, rows, 320)
+    expected = layer(x)
+    fit_to_device(layer)
+    assert mx.allclose(layer(x), expected, atol=1e-4)
+
+
+@pytest.mark.usefixtures("any_kernels")
+def test_a_shared_embedding_keeps_its_rows():
+    layer, x = nn.Embedding(336, 320), noise(1, 3, 320)
+    weight = layer.weight = noise(336, 320, seed=1)
+    fit_to_device(layer)
+    assert mx.array_equal(layer(mx.array([5, 335])), weight[mx.array([5, 335])])
+    assert mx.allclose(layer.as_linear(x), x @ weight.T, atol=1e-3)
+
+
+@pytest.mark.usefixtures("any_kernels")
+def test_no_shared_weight_is_held_twice():
+    before = held_bytes()
+    layer = feed_forward(512, 1024)
+    fit_to_device(layer)
+    weights = sum(weight.nbytes for _, weight in tree_flatten(layer.parameters()))
+    assert weights <= held_bytes() - before < 1.05 * weights
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 1e4])
+def test_the_fused_norm_is_mlxs(scale):
+    norm, x = nn.RMSNorm(48, eps=1e-5), scale * noise(2, 5, 48)
+    norm.weight = noise(48, seed=1)
+    fit_to_device(norm)
+    assert mx.allclose(norm(x), mx.fast.rms_norm(x, norm.weight, 1e-5), atol=1e-6)
+
+
+@pytest.mark.parametrize("offset", [0, 100_000, [7], [3, 9000]])
+@pytest.mark.parametrize("rows", [1, 5])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"dims": 16, "base": 100_000},
+        {"dims": 16, "scale": 0.3},
+        {"dims": 8},
+        {"dims": 16, "traditional": True},
+        {"dims": 16, "partial_rotary_factor": 0.5},
+    ],
+)
+def test_the_fused_rope_is_mlxs(options, rows, offset):
+    fitted, x = nn.RoPE(**options), noise(2, rows, 3, 16).swapaxes(1, 2)
+    offset = mx.array(offset) if isinstance(offset, list) else offset
+    fit_to_device(fitted)
+    assert mx.allclose(fitted(x, offset=offset), nn.RoPE(**options)(x, offset=offset), atol=1e-5)
 
 
 @pytest.mark.parametrize("batch", [1, 3])

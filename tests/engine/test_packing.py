@@ -44,7 +44,7 @@ def test_each_family(tiny_model, family):
 
 @pytest.mark.parametrize("wide", [10**6, 1], ids=["narrow", "wide"])
 def test_each_way_of_attending_on_a_cpu(tiny_model, monkeypatch, wide):
-    monkeypatch.setattr("engine.cpu.fit.WIDE_ATTENTION", wide)
+    monkeypatch.setattr("engine.cpu.routing.WIDE_ATTENTION", wide)
     check(tiny_model(**GROUPED))
 
 
