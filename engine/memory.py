@@ -4,7 +4,7 @@ import copy
 import io
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -34,31 +34,32 @@ class Learnt:
 class Memory:
     """A reply that is being timed must not gain from an earlier run of its prompt.
 
-    So such trials start from nothing, learn only from one another, and each prompt always starts
-    from what was known when it was first tried. A trial runs alone, so `current` is right for every
-    sequence that is running.
+    So such trials start from nothing, and each prompt always starts from what was known when it was
+    first tried. A trial learns only from those of its own arm, whose figure thus does not depend on
+    its rivals. It runs alone, so `current` is right for every sequence that is running.
     """
 
     def __init__(self, file: Path, vocabulary: int) -> None:
         self._file = file
         self._lasting = self.current = _read(file, vocabulary)
         self._unsaved = False
-        self._latest_trial = Learnt()
-        self._before: dict[int, Learnt] = {}
+        self._latest: dict[Hashable, Learnt] = {}  # by arm
+        self._before: dict[tuple[Hashable, int], Learnt] = {}  # by arm and prompt
 
-    def begin(self, prompt: Sequence[int], isolated: bool) -> None:
-        if not isolated:
-            self.current = self._lasting
-            return
+    def begin(self) -> None:
+        self.current = self._lasting
+
+    def begin_trial(self, arm: Hashable, prompt: Sequence[int]) -> None:
         if len(self._before) >= MAX_TRIALS:
-            self._before, self._latest_trial = {}, Learnt()
-        self.current = self._before.setdefault(hash(tuple(prompt)), self._latest_trial).fork()
+            self._before, self._latest = {}, {}
+        trial = arm, hash(tuple(prompt))
+        is_first = trial not in self._before
+        self.current = self._before.setdefault(trial, self._latest.get(arm, Learnt())).fork()
+        if is_first:
+            self._latest[arm] = self.current
 
     def end(self) -> None:
-        if self.current is self._lasting:
-            self._unsaved = True
-        elif len(self.current.followers) >= len(self._latest_trial.followers):
-            self._latest_trial = self.current
+        self._unsaved |= self.current is self._lasting
 
     def save(self) -> None:
         if self._unsaved:

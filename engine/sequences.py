@@ -44,9 +44,12 @@ class Sequences:
 
     def open(self, request: Request, prompt: Prompt, cancelled: Callable[[], bool]) -> Sequence:
         """A sequence whose context has yet to read the rest of the prompt."""
-        self.memory.begin(prompt.tokens, request.isolated)
-        started = time.perf_counter()
         speculation = request.speculation
+        if request.isolated:
+            self.memory.begin_trial(speculation, prompt.tokens)
+        else:
+            self.memory.begin()
+        started = time.perf_counter()
         drafters = self.stable.choose(speculation)
         context = Context(self.target) if request.isolated else self.prefixes.take(prompt)
         room = self.info.context_length - len(prompt.tokens)

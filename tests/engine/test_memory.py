@@ -37,6 +37,17 @@ def test_a_trial_gains_nothing_from_any_earlier_run_of_its_prompt(engine):
     assert (trial("another"), trial("hi")) == (other, first)
 
 
+def test_a_trial_learns_from_its_own_arm_alone(tiny_llama):
+    def kept(*earlier):
+        engine = Engine(tiny_llama)
+        for options in earlier:
+            reply(engine, "another", isolated=True, **options)
+        return reply(engine, "hi", isolated=True, **RECYCLE).accepted
+
+    rival = RECYCLE | {"budget": 31}
+    assert kept(rival) == kept() < kept(RECYCLE) == kept(RECYCLE, rival)
+
+
 @pytest.mark.parametrize("folder", ["learnt", "calibrations"])
 def test_a_damaged_file_is_learnt_again(tiny_llama, home, folder):
     first = reply(Engine(tiny_llama), "hi", **RECYCLE)
