@@ -16,7 +16,7 @@ from engine.governor.parking import Parking, Probes
 from engine.tree import Tree, path_chances
 
 RATE_MEMORY = 0.85
-GAIN_MEMORY = 0.9
+GAIN_ROUNDS = 10  # that the recent gain is averaged over
 EARLY_SHARE = 0.08  # of the time, for a reply's first probe, while little is known
 PARK_MARGIN = 0.05  # of a plain step: a gain below it is not worth the risk
 OVERLAP_MARGIN = 0.3  # more, for what pipelining saves, which each change of mind forfeits
@@ -32,7 +32,8 @@ class AdaptiveGovernor(Governor):
         self._outlooks = {d: judge.outlook for d, judge in self.judges.items() if d.neural}
         self._probes = {drafter: Probes(EARLY_SHARE) for drafter in self._outlooks}
         self._tokens = self._seconds = 0.0
-        self._gain: float | None = None  # seconds that guessing has lately saved in a round
+        self._gain = 0.0  # seconds that guessing has lately saved in a round
+        self._accounted = self._idle = 0  # rounds: in all, and on end with nothing to gain
         self._balance = 0.0  # plain steps that it has really saved, or lost, in this reply
         self._parking = Parking()
 
@@ -77,7 +78,8 @@ class AdaptiveGovernor(Governor):
         depth, worth = self._best_depth(drafter)
         if self._under_way or self._is_too_little(worth / self._rate + self._saving(0, 0)):
             depth, self._promise = 0, worth / self._rate
-        if not depth and self._probes[drafter].take(self._costs.draft(drafter.key, 1)):
+        probe, trust = self._costs.draft(drafter.key, 1), self._outlooks[drafter].trust
+        if not depth and self._probes[drafter].take(probe, trust):
             return 1
         self._draft_seconds += self._costs.draft(drafter.key, depth)
         # A block may outrun the outlook, whose last level alone seldom pays for the next step.
@@ -140,8 +142,15 @@ class AdaptiveGovernor(Governor):
         seconds = self._draft_seconds + self._passes[size]
         self._tokens = RATE_MEMORY * self._tokens + 1 + accepted
         self._seconds = RATE_MEMORY * self._seconds + seconds
-        gain = self._saving(accepted, size) - self._draft_seconds + self._promise
-        self._gain = gain if self._gain is None else gain + GAIN_MEMORY * (self._gain - gain)
+        self._follow(self._saving(accepted, size) - self._draft_seconds + self._promise)
+
+    def _follow(self, gain: float) -> None:
+        """Waiting for guesses forfeits the pipeline, so each idle round on end counts for more."""
+        self._accounted += 1
+        self._idle = self._idle + 1 if gain <= 0 and not self._under_way else 0
+        usual = 1 if self._accounted == 1 else 1 / GAIN_ROUNDS
+        weight = max(usual, self._idle / min(self._accounted, GAIN_ROUNDS))
+        self._gain += min(weight, 1) * (gain - self._gain)
 
     def _saving(self, accepted: float, size: int) -> float:
         """Seconds, against pipelined plain steps. A pass without guesses loses the overlap."""
@@ -154,7 +163,7 @@ class AdaptiveGovernor(Governor):
         """Running ahead forfeits the next round's guesses too, so recent rounds also count."""
         overlap = max(self._passes[0] / self._plain - 1, 0)
         margin = PARK_MARGIN + OVERLAP_MARGIN * overlap + CAUTION * max(-self._balance, 0)
-        return bool(max(saving, self._gain or 0) < margin * self._plain)
+        return bool(max(saving, self._gain) < margin * self._plain)
 
     def _reason(self) -> str:
         if not self._outlooks and not self._offers:

@@ -57,6 +57,7 @@ class Governor:
         # The first token comes alone: it ends the prefill, and decoding is timed from it.
         self._depth = room - 1 if self._round else 0
         self._offers: dict[Drafter, Tree] = {}
+        self._merged: list[Node] | None = None
         self._scouts: list[Node] = []
         self._unread: list[Drafter] = []
         self._opened = self._asked = self._setting.clock()
@@ -73,7 +74,7 @@ class Governor:
         if not len(tree):
             return
         alone = not self._offers
-        self._offers[drafter] = tree
+        self._offers[drafter], self._merged = tree, None
         if not drafter.neural:
             return
         if alone and tree.is_chain and self._round % TIMED_EVERY:
@@ -135,8 +136,11 @@ class Governor:
 
     def _candidates(self) -> list[Node]:
         """All that is on offer as one tree with calibrated chances, likeliest first."""
-        nodes = merge(self.judges[d].calibrate(tree.nodes) for d, tree in self._offers.items())
-        return subtree(nodes, best_first(nodes) if self._setting.forks else best_branch(nodes))
+        if self._merged is None:
+            nodes = merge(self.judges[d].calibrate(tree.nodes) for d, tree in self._offers.items())
+            order = best_first(nodes) if self._setting.forks else best_branch(nodes)
+            self._merged = subtree(nodes, order)
+        return self._merged
 
     def _time_pass(self) -> None:
         """Learn from the rounds whose time was one pass and nothing else."""

@@ -50,22 +50,16 @@ class Judge:
         self._key = key
         self.outlook = odds.outlooks.setdefault(key, Outlook())
         self.outlook.begin_reply()
+        self.outlook.trust = odds.trust(key)
         self._misses = self._expected_misses = self._hits = self._expected_hits = 0.0
         self.first_guesses = self.first_hits = 0
 
     def calibrate(self, nodes: Sequence[Node]) -> list[Node]:
-        form = (self._hits + PRIOR) / (self._expected_hits + PRIOR)
-        form *= (self._expected_misses + PRIOR) / (self._misses + PRIOR)
-        chances = (self._odds.chance(self._key, node.chance) for node in nodes)
-        trust = self._odds.trust(self._key)
-        return [
-            node._replace(chance=trust * form * p / (form * p + 1 - p))
-            for node, p in zip(nodes, chances, strict=True)
-        ]
+        return self._weigh(nodes, self._odds.trust(self._key))
 
     def saw_offer(self, nodes: Sequence[Node]) -> None:
         """Before it is held against the text: what was offered is what may be offered next."""
-        self.outlook.saw(self.calibrate(nodes))
+        self.outlook.saw(self._weigh(nodes, trust=1))
 
     def learn(self, nodes: Sequence[Node], text: Sequence[int]) -> None:
         """Hold a whole proposal against the text that came, whether or not it was verified."""
@@ -76,8 +70,18 @@ class Judge:
             if rivals:
                 self._saw_position([nodes[index] for index in rivals], token, first=at == ANCHOR)
             if hit is None:
-                return
+                break
             at = hit
+        self.outlook.trust = self._odds.trust(self._key)
+
+    def _weigh(self, nodes: Sequence[Node], trust: float) -> list[Node]:
+        form = (self._hits + PRIOR) / (self._expected_hits + PRIOR)
+        form *= (self._expected_misses + PRIOR) / (self._misses + PRIOR)
+        chances = (self._odds.chance(self._key, node.chance) for node in nodes)
+        return [
+            node._replace(chance=trust * form * p / (form * p + 1 - p))
+            for node, p in zip(nodes, chances, strict=True)
+        ]
 
     def _saw_position(self, rivals: list[Node], token: int, first: bool) -> None:
         expected = min(sum(self._odds.chance(self._key, node.chance) for node in rivals), 1.0)

@@ -19,6 +19,8 @@ class Outlook:
     """The typical recent tree: each level's best path chances, relative to the level above."""
 
     def __init__(self) -> None:
+        # Apart from the averages, which would go on hoping for many rounds after it was lost.
+        self.trust = 1.0
         self._ratios = np.zeros((MAX_DEPTH, RANKS))
         self._ratios[:, :2] = 0.85, 0.15  # hopeful, so that a new drafter is tried
         self._seen = np.zeros(MAX_DEPTH)
@@ -35,7 +37,7 @@ class Outlook:
 
     def chances(self) -> NDArray[np.float64]:
         """Path chances by level and rank."""
-        return np.asarray(self._ratios * _above(self._ratios[:, 0].cumprod())[:, None])
+        return np.asarray(self.trust * self._ratios * _above(self._ratios[:, 0].cumprod())[:, None])
 
     def added_to(self, offered: Sequence[Node]) -> NDArray[np.float64]:
         """The same, where other drafters' guesses have not covered the level already."""
@@ -43,7 +45,7 @@ class Outlook:
 
     def yields(self, offered: Sequence[Node]) -> NDArray[np.float64]:
         """For levels 2, 3…: the tokens that one adds, for each unit of chance that it grows on."""
-        return np.asarray(DEEP_DISCOUNT * self._ratios[0, 0] * _uncovered(offered)[1:])
+        return np.asarray(DEEP_DISCOUNT * self.chances()[0, 0] * _uncovered(offered)[1:])
 
     def chain_tokens(self, length: int) -> float:
         """What a chain that goes unread is expected to bring."""

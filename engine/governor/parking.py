@@ -22,9 +22,9 @@ class Probes:
         self._early_share = early_share
         self._taken = 0
 
-    def take(self, seconds: float) -> bool:
-        """Whether a probe that costs this much has been earned."""
-        share = max(self._early_share / (1 + self._taken), PROBE_SHARE)
+    def take(self, seconds: float, trust: float) -> bool:
+        """Whether a probe that costs this much has been earned, by a drafter so far trusted."""
+        share = max(trust * self._early_share / (1 + self._taken), PROBE_SHARE)
         is_due = share * self.idle_seconds >= seconds
         self._taken += is_due
         return is_due

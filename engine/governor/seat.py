@@ -9,7 +9,7 @@ from engine.drafters.protocol import Drafter
 from engine.governor.governor import Governor, Report, Setting
 from engine.governor.parking import Parking, Probes
 from engine.governor.tariff import MAX_GUESSES
-from engine.tree import Node, Tree, path_chances
+from engine.tree import Tree, path_chances
 
 FEWEST_NODES = 6  # that a drafter is asked for; a larger tree is host time, mostly thrown away
 EARLY_SHARE = 0.04  # of its time, for a reply's first probe
@@ -37,11 +37,6 @@ class Seat(Governor):
         self.rests = False  # whether the batch as a whole would rather decode plainly
         self.reason: str | None = None  # why, if it goes on being granted nothing
         self._probing = False
-        self._bid: list[Node] | None = None
-
-    def offer(self, drafter: Drafter, tree: Tree) -> None:
-        super().offer(drafter, tree)
-        self._bid = None
 
     def close(self, tokens: Sequence[int]) -> Report:
         if self.neural in self._offers:
@@ -55,7 +50,7 @@ class Seat(Governor):
 
     def chances(self) -> NDArray[np.float64]:
         """Of each guess on offer being kept, in the order in which rows would go to them."""
-        return np.array(path_chances(self._offered()))
+        return np.array(path_chances(self._candidates()))
 
     def hopes(self) -> NDArray[np.float64]:
         """By level and rank, the chances that its neural drafter would probably add."""
@@ -63,7 +58,7 @@ class Seat(Governor):
             return np.zeros((0, 1))
         outlook = self.judges[self.neural].outlook
         ranks = None if self._setting.forks else 1
-        return outlook.added_to(self._offered())[: min(outlook.reach, self._depth), :ranks]
+        return outlook.added_to(self._candidates())[: min(outlook.reach, self._depth), :ranks]
 
     def draft_seconds(self, levels: int) -> float:
         return self.costs.draft(self.neural.key, levels) if self.neural else 0.0
@@ -71,7 +66,9 @@ class Seat(Governor):
     def grant_levels(self, levels: int, seconds: float) -> None:
         """`seconds` is its part of the time since the last grant. A parked drafter earns probes."""
         self._probes.idle_seconds += seconds
-        self._probing = not levels and self._depth > 0 and self._probes.take(self.draft_seconds(1))
+        trust = self.judges[self.neural].outlook.trust if self.neural else 0
+        may_probe = not levels and self._depth > 0
+        self._probing = may_probe and self._probes.take(self.draft_seconds(1), trust)
         self.levels = levels or int(self._probing)
         if self.levels:
             self._probes.idle_seconds = 0.0
@@ -82,11 +79,6 @@ class Seat(Governor):
     def chain_tokens(self, length: int) -> float:
         return self.judges[self.neural].outlook.chain_tokens(length) if self.neural else 0.0
 
-    def _offered(self) -> list[Node]:
-        if self._bid is None:
-            self._bid = self._candidates() if self._offers else []
-        return self._bid
-
     def _depth_for(self, drafter: Drafter) -> int:
         if not self.bids:
             return self._nodes
@@ -95,7 +87,7 @@ class Seat(Governor):
     def _choose(self) -> Tree:
         if not self.bids:
             return super()._choose()
-        return self.whole_chain() or Tree.of(self._offered()[: self.rows])
+        return self.whole_chain() or Tree.of(self._candidates()[: self.rows])
 
     def _scouts_pay(self, guesses: int) -> bool:
         """In company a row is too dear to spend on later rounds."""

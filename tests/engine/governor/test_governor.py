@@ -43,14 +43,22 @@ def test_a_useless_drafter_is_parked_and_probed(device):
 
 
 @pytest.mark.parametrize("device", CURVES)
-def test_a_useless_drafter_costs_short_replies_little(device):
-    odds, head = Odds(), Head(useless=True)
+@pytest.mark.parametrize(("length", "at_first"), [(16, 0.88), (96, 0.97)])
+def test_a_useless_drafter_costs_short_replies_little(device, length, at_first):
+    curve, odds, head = CURVES[device], Odds(), Head(useless=True)
     first, *later = (
-        play(Machine(CURVES[device]), Text(TASKS["prose"], 96, seed), [head], odds=odds).speedup
-        for seed in range(3)
+        play(Machine(curve), text, [head], odds=odds).speedup
+        / play(Machine(curve), text, [], budget=0).speedup
+        for text in (Text(TASKS["prose"], length, seed) for seed in range(3))
     )
-    assert first >= 0.92
-    assert min(later) >= 0.97
+    assert first >= at_first
+    assert min(later) >= 0.99
+
+
+def test_a_drafter_that_is_never_right_is_dropped_even_where_rows_are_nearly_free():
+    machine = Machine({2: 0.8, 4: 0.8, 8: 1.0, 16: 1.3, 1: 0.77})
+    reports = play(machine, Text(TASKS["prose"], 16), [Head(useless=True)]).reports
+    assert 0 < sum(report.draft_seconds > 0 for report in reports) <= 3
 
 
 def test_a_parked_drafter_comes_back_when_the_text_gets_easier():
