@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 
 SUMMARY = "Serve the model to other apps, through OpenAI's API."
 
+_EVEN_IF_CLOSED = suppress(OSError)  # a closed log is no reason to fail a request
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.usage = "%(prog)s [options]"
@@ -47,12 +49,12 @@ def _serve(options: Options, endpoint: Endpoint, listener: socket.socket) -> int
     model = model_or_default(options.model)
     speculation = options.speculation or Speculation()
     engine = open_engine(model, options.kv_bits, journal.progress)
+    journal.note(*costs_of([speculation.drafter], engine.info))
     try:
-        notices = *costs_of([speculation.drafter], engine.info), *engine.prepare(speculation)
+        notices = engine.prepare(speculation)
     finally:
         journal.progress.clear()
-    for notice in (*notices, *engine.info.notices):
-        journal.note(notice)
+    journal.note(*notices, *engine.info.notices)
 
     from app.server.api import Api  # these are late, so that other commands start quickly
     from app.server.dispatcher import Dispatcher
@@ -98,8 +100,10 @@ class Journal:
         self.progress = ProgressLine(self._terminal)
         self._tallies: dict[int, Tally] = {}
 
-    def note(self, notice: Notice) -> None:
-        self._write(f"Note: {notice.text}", "yellow")
+    def note(self, *notices: Notice) -> None:
+        with _EVEN_IF_CLOSED:
+            for notice in notices:
+                self._terminal.note(notice.text)
 
     def add(self, event: Traffic) -> None:
         match event:
@@ -110,8 +114,6 @@ class Journal:
             case Ended():
                 tally = self._tallies.pop(event.number, Tally())
                 line = f"#{event.number} {event.outcome}: {event.message or tally.describe()}"
-                self._write(" ".join(line.split()), "red" if event.message else "dim")
-
-    def _write(self, line: str, style: str) -> None:
-        with suppress(OSError):  # a closed log is no reason to fail a request
-            self._terminal.write_line(line, style)
+                style = "red" if event.message else "dim"
+                with _EVEN_IF_CLOSED:
+                    self._terminal.write_line(" ".join(line.split()), style)
