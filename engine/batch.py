@@ -242,3 +242,15 @@ class Batch:
     def _save(self) -> None:
         self._sequences.save()
         self._saved = time.monotonic()
+
+
+def play_out(batch: Batch) -> dict[Ticket, list[Round]]:
+    """Each request's rounds, once all have ended. The first failure is raised."""
+    rounds: dict[Ticket, list[Round]] = {}
+    while batch.busy:
+        for ticket, event in batch.step():
+            if isinstance(event, HunchError):
+                raise event
+            if isinstance(event, Round):
+                rounds.setdefault(ticket, []).append(event)
+    return rounds

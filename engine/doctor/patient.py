@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from engine.batch import Ticket
+from engine.batch import play_out
 from engine.doctor import tiny
 from engine.doctor.reference import Reference
 from engine.doctor.weights import write_head
@@ -65,16 +65,9 @@ class Patient:
         """Two replies that part ways, as the server runs them."""
         batch = self._engine.batch()
         speculation = self._speculation("none" if "draft" in self._build.refuses else "draft")
-        rounds: dict[Ticket, list[Round]] = {
-            batch.add(_request(sampling, speculation)): [] for sampling in (GREEDY, SAMPLED)
-        }
-        while batch.busy:
-            for ticket, event in batch.step():
-                if isinstance(event, HunchError):
-                    raise event
-                if isinstance(event, Round):
-                    rounds[ticket].append(event)
-        replies = [self._checked(ticket.request, its) for ticket, its in rounds.items()]
+        tickets = [batch.add(_request(sampling, speculation)) for sampling in (GREEDY, SAMPLED)]
+        rounds = play_out(batch)
+        replies = [self._checked(ticket.request, rounds[ticket]) for ticket in tickets]
         return " and ".join(str(len(reply.token_ids)) for reply in replies) + " tokens"
 
     def _refusal(self, drafter: str) -> str:

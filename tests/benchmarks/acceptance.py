@@ -1,7 +1,7 @@
 """Tokens a pass by task, over many prompts.  python -m tests.benchmarks.acceptance eagle:15
 
-The figure is the `tok/pass` of `hunch bench`. Nothing is timed, so the prompts share their passes
-and no baseline is run, which takes a fraction of the time.
+Nothing is timed, so the prompts share their passes and no baseline is run, which takes a fraction
+of the time of `hunch bench`.
 """
 
 import argparse
@@ -9,10 +9,10 @@ import statistics
 from collections import defaultdict
 from pathlib import Path
 
+from engine.batch import play_out
 from engine.bench.plan import Arm
 from engine.bench.prompts import bundled_prompts, read_prompts, select_prompts
 from engine.engine import Engine
-from engine.records import Round
 from engine.request import Message, Request, Sampling, Speculation
 from models.defaults import default_model
 from models.home import scratch_home
@@ -20,19 +20,14 @@ from models.home import scratch_home
 
 def replies(engine, prompts, arm, temperature):
     """Each prompt with its rounds."""
-    batch, rounds = engine.batch(), defaultdict(list)
+    batch = engine.batch()
     sampling = Sampling(temperature=temperature, seed=1)
     speculation = Speculation(arm.drafter, drafter_model=arm.drafter_model, budget=arm.budget)
     tickets = [
         batch.add(Request((Message("user", prompt.text),), sampling, speculation, max_tokens=96))
         for prompt in prompts
     ]
-    while batch.busy:
-        for ticket, event in batch.step():
-            if isinstance(event, Exception):
-                raise event
-            if isinstance(event, Round):
-                rounds[ticket].append(event)
+    rounds = play_out(batch)
     return [(prompt, rounds[ticket]) for prompt, ticket in zip(prompts, tickets, strict=True)]
 
 
