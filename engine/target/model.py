@@ -124,9 +124,10 @@ class Model:
     def output_rows(self, tokens: mx.array) -> mx.array:
         """The output layer's rows for these tokens, unquantized."""
         layer = self.output_layer
+        if "scales" not in layer:
+            # Plain indexing takes twice as long or more where a CPU has transposed the weights.
+            return mx.take_along_axis(layer.weight, tokens[:, None], axis=0)
         rows = {name: array[tokens] for name, array in layer.parameters().items()}
-        if "scales" not in rows:
-            return mx.array(rows["weight"])
         packing = layer.group_size, layer.bits, layer.mode
         return mx.dequantize(rows["weight"], rows["scales"], rows.get("biases"), *packing)
 
