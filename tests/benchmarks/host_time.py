@@ -2,6 +2,9 @@
 
 A tiny model makes the device's share small. Host time is the CPU time of the Python thread, which
 sleeps while the device works: graph building, drafting, the governor and the records.
+
+A thread that has slept runs slower for a while, and it sleeps longer at a long context. `--wait`
+lengthens each wait for a pass, so that all contexts pay for that alike.
 """
 
 import argparse
@@ -12,11 +15,16 @@ import time
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from types import SimpleNamespace
+from unittest import mock
 
 from engine.engine import Engine
 from engine.records import Round
 from engine.request import Message, Request, Sampling, Speculation
 from tests import tiny
+
+# isort: split
+import mlx.core as mx
 
 
 def prompt(tokens):
@@ -24,6 +32,15 @@ def prompt(tokens):
     chooser = random.Random(0)
     words = ["".join(chooser.choices("abcdefghijklmnop", k=5)) for _ in range(200)]
     return " ".join(chooser.choices(words, k=tokens // 6))
+
+
+def longer_waits(milliseconds):
+    def wait(arrays):
+        mx.eval(arrays)
+        if milliseconds:
+            time.sleep(milliseconds / 1e3)
+
+    return mock.patch("engine.loop.mx", SimpleNamespace(eval=wait))
 
 
 def rounds_of(engine, context, options):
@@ -34,7 +51,8 @@ def rounds_of(engine, context, options):
         Speculation(options.drafter, budget=options.budget),
         options.max_tokens,
     )
-    marked = [(e, time.thread_time()) for e in engine.generate(request) if isinstance(e, Round)]
+    with longer_waits(options.wait):
+        marked = [(e, time.thread_time()) for e in engine.generate(request) if isinstance(e, Round)]
     return [(round_, now - before) for (_, before), (round_, now) in pairwise(marked)]
 
 
@@ -56,6 +74,7 @@ def main():
     parser.add_argument("--budget", type=int, help="keeps the governor from parking")
     parser.add_argument("--max-tokens", type=int, default=200)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--wait", type=float, default=0, metavar="MS")
     options = parser.parse_args()
     with TemporaryDirectory() as folder:
         os.environ["HUNCH_HOME"] = folder
