@@ -1,6 +1,6 @@
 """RMSNorm and RoPE in a few fused operations.
 
-On a CPU MLX spells each out in dozens of small ones, which make up most of a pass's graph. Handing
+On a CPU MLX spells each out in dozens of small ones, which make up half of a pass's graph. Handing
 those out takes a core from the products.
 """
 

@@ -19,7 +19,7 @@ class Outlook:
     """The typical recent tree: each level's best path chances, relative to the level above."""
 
     def __init__(self) -> None:
-        # Apart from the averages, which would go on hoping for many rounds after it was lost.
+        # Kept out of the averages, in which losing it would take many rounds to show.
         self.trust = 1.0
         self._ratios = np.zeros((MAX_DEPTH, RANKS))
         self._ratios[:, :2] = 0.85, 0.15  # hopeful, so that a new drafter is tried
