@@ -44,12 +44,13 @@ def test_a_shared_product_is_the_whole_one(make, rows):
 
 
 @pytest.mark.usefixtures("any_kernels")
-def test_a_shared_embedding_keeps_its_rows():
-    layer, x = nn.Embedding(336, 320), noise(1, 3, 320)
-    weight = layer.weight = noise(336, 320, seed=1)
+@pytest.mark.parametrize("rows", [1, 2, 7, 16, 33])
+def test_a_shared_embedding_keeps_its_rows(rows):
+    layer, x = nn.Embedding(336, 320), noise(1, rows, 320, seed=1)
+    weight = layer.weight = noise(336, 320)
     fit_to_device(layer)
     assert mx.array_equal(layer(mx.array([5, 335])), weight[mx.array([5, 335])])
-    assert mx.allclose(layer.as_linear(x), x @ weight.T, atol=1e-3)
+    assert mx.allclose(layer.as_linear(x), x @ weight.T, atol=1e-4)
 
 
 @pytest.mark.usefixtures("any_kernels")
