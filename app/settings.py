@@ -53,6 +53,8 @@ class Settings:
     learn_from_use: bool = False  # whether a head learns from the saved replies, when idle
     prefix_gigabytes: float = 5  # of the disk, for long prompts that have been read
     store_served_prefixes: bool = False  # whether other apps' prompts go there too
+    hostfile: str | None = None  # of the Macs that the model is split over
+    ranks: int | None = None  # processes on this one, in its place
 
     def __post_init__(self) -> None:
         check_range("max-tokens", self.max_tokens, 1)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import mlx.core as mx
 from mlx_lm.tokenizer_utils import TokenizerWrapper
@@ -42,6 +43,9 @@ from models.locate import locate
 from models.names import with_adapter
 from models.sight import can_see
 
+if TYPE_CHECKING:
+    from engine.cluster.cluster import Cluster
+
 CONTEXT_KEYS = ("max_position_embeddings", "n_positions", "max_seq_len", "seq_length")
 UNSTATED_CONTEXT = 32768
 
@@ -55,6 +59,7 @@ class Engine:
         *,
         adapter_path: str | Path | None = None,
         kv_bits: int | None = None,
+        cluster: "Cluster | None" = None,
         on_progress: OnProgress = ignore_progress,
         registry: Callable[
             [Model, TokenizerWrapper, OnProgress], DrafterRegistry
@@ -68,7 +73,8 @@ class Engine:
         checkpoint = locate(model, on_progress)
         on_progress(Progress("load", model))
         self._on_progress = on_progress
-        self.target = load_model(checkpoint, kv_bits)
+        self.cluster = cluster
+        self.target = _load(checkpoint, kv_bits, cluster)
         self.tokenizer = load_tokenizer(checkpoint)
         self.vision = Vision(self.target)
         self.template = Template(self.tokenizer, _context_length(checkpoint), self.vision.tokens)
@@ -129,8 +135,7 @@ class Engine:
                 gain = self._measure_gain(candidate.source, cancelled)
                 if gain and not cancelled():
                     self.registry.installed.record(candidate, gain)
-            gc.collect()
-            mx.clear_cache()
+            self._free()
             if cancelled() or time.monotonic() > deadline:
                 break
 
@@ -177,8 +182,7 @@ class Engine:
             freed = "the drafter's weights; choose the drafter by name to load them again"
         else:
             return None
-        gc.collect()
-        mx.clear_cache()
+        self._free()
         return Notice(f"Memory is short, so Hunch let go of {freed}.")
 
     def forget(self) -> None:
@@ -189,6 +193,7 @@ class Engine:
         self.replies.clear()
         self.saved_replies.clear()
         self.prefixes.clear()
+        self._free()
         if self.prefixes.disk.limit:
             erase_prefixes()
 
@@ -203,6 +208,7 @@ class Engine:
         if vars(self):
             self._save()
             self.prefixes.disk.flush()
+            self.target.close()
         vars(self).clear()
         gc.collect()
         mx.clear_cache()
@@ -216,6 +222,11 @@ class Engine:
             rounds += (event for event in events if isinstance(event, Round))
         return speedup(rounds)
 
+    def _free(self) -> None:
+        gc.collect()
+        mx.clear_cache()
+        self.target.set_busy(self.target.is_busy)  # idle ranks hear of the caches that have gone
+
     def _save(self) -> None:
         if self.statistics.calibration.bins:
             self.statistics.save(self._statistics_file)
@@ -228,6 +239,14 @@ class Engine:
             yield Notice(f"This model decodes plainly, as {self.target.limit}.")
         elif self.target.shape == Shape.CHAIN:
             yield Notice(f"This model checks guesses as chains, not trees: {self.target.limit}.")
+
+
+def _load(checkpoint: Checkpoint, kv_bits: int | None, cluster: "Cluster | None") -> Model:
+    if cluster is None:
+        return load_model(checkpoint, kv_bits)
+    from engine.cluster.leader import load_split  # late: most launches have no cluster
+
+    return load_split(checkpoint, kv_bits, cluster)
 
 
 def _thinks_unasked(template: Template) -> bool:

@@ -171,6 +171,16 @@ class ModelInfo:
 
 
 @dataclass(frozen=True, slots=True)
+class RankState:
+    """One process of a cluster."""
+
+    host: str
+    device: str
+    memory: int  # bytes that its machine has
+    held: int  # bytes that its weights and caches take
+
+
+@dataclass(frozen=True, slots=True)
 class CostCurve:
     """What the governor has measured on this machine, at a short context."""
 

@@ -66,6 +66,7 @@ class _Estimate:
     megabytes: int
     million_parameters: int
     cache_values: int
+    splits: bool = True
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +107,9 @@ def default_model() -> str:
 def _estimated_footprint(repo: str) -> Footprint:
     estimate = _catalog().estimates[repo]
     stored, parameters = estimate.megabytes, estimate.million_parameters
-    return Footprint(stored * 10**6, parameters * 10**6, estimate.cache_values)
+    return Footprint(
+        stored * 10**6, parameters * 10**6, estimate.cache_values, splits=estimate.splits
+    )
 
 
 @cache

@@ -1,7 +1,8 @@
-"""How much faster each head has made a model on this machine. The files hold no text."""
+"""How much each head has sped a model up on this machine or cluster. The files hold no text."""
 
 import os
 import platform
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -28,9 +29,9 @@ def head_key(kind: str, head: Checkpoint) -> str:
 class Gains:
     """One model's speed with `auto` and a head, over plain decoding's, by `head_key`."""
 
-    def __init__(self, target: Checkpoint) -> None:
+    def __init__(self, target: Checkpoint, cluster_key: Sequence[object] = ()) -> None:
         machine = platform.machine(), os.cpu_count(), this_machine().memory_gb
-        name = digest([machine, fingerprint(target)])
+        name = digest([machine, fingerprint(target), *cluster_key])
         self._file = hunch_home() / "calibrations" / f"gains-{name}.json"
         self._unsaved: dict[str, float] = {}
 

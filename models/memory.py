@@ -2,11 +2,15 @@
 
 import os
 import sys
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, Literal
+
+from models.splitting import can_split
 
 CONTEXT_TOKENS = 8192
 RUNTIME_BYTES = 500_000_000  # Python, MLX, the tokenizer and a pass's activations
+UNSPLIT_SHARE = 0.1  # of the weights, which every rank holds: the embedding, routers and norms
 # The shares of the memory up to which a model fits, and is tight. Metal grants about two thirds;
 # past 0.7 a CPU's weights stay as they are stored, and miss BLAS.
 MAC_SHARES, CPU_SHARES = (0.66, 0.8), (0.55, 0.7)
@@ -32,6 +36,7 @@ class Footprint:
     parameters: int
     cache_values: int  # keys and values that one token adds, over all layers
     packed: bool = False  # stays as it is stored, even on a CPU
+    splits: bool = True  # over several machines
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +47,22 @@ class Fit:
     drafter: int
     context: int
     machine: Machine
+    splits: bool = True
+    ranks: int = 1  # with more, all the above is of the one that would be fullest
+
+    def over(self, memories: Sequence[int]) -> "Fit":
+        """Split evenly over ranks with so many bytes each. The first holds the drafter too."""
+        ranks = len(memories)
+        if ranks < 2 or not self.splits:
+            return replace(self, ranks=max(ranks, 1))
+        model = round(self.model * (UNSPLIT_SHARE + (1 - UNSPLIT_SHARE) / ranks))
+        context = (self.context - RUNTIME_BYTES) // ranks + RUNTIME_BYTES
+        machines = (replace(self.machine, memory=memory) for memory in memories)
+        shares = (
+            Fit(model, 0 if rank else self.drafter, context, machine, ranks=ranks)
+            for rank, machine in enumerate(machines)
+        )
+        return max(shares, key=lambda share: share.total / share.machine.memory)
 
     @property
     def total(self) -> int:
@@ -54,7 +75,10 @@ class Fit:
         return "fits" if share <= fits else "tight" if share <= tight else "too large"
 
     def __str__(self) -> str:
-        return f"{self.verdict}, about {self.total / 2**30:.1f} of {self.machine.memory_gb} GB"
+        size = f"about {self.total / 2**30:.1f} of {self.machine.memory_gb} GB"
+        if self.ranks > 1:
+            return f"{self.verdict}, {size} each" if self.splits else "runs on one Mac only"
+        return f"{self.verdict}, {size}"
 
 
 def this_machine() -> Machine:
@@ -69,13 +93,14 @@ def fit(model: Footprint, drafter: Footprint | None = None) -> Fit:
     parts = (model, drafter or Footprint(0, 0, 0))
     weights = [part.stored if on_mac or part.packed else 4 * part.parameters for part in parts]
     cache = sum(part.cache_values for part in parts) * CONTEXT_TOKENS * (2 if on_mac else 4)
-    return Fit(weights[0], weights[1], cache + RUNTIME_BYTES, machine)
+    return Fit(weights[0], weights[1], cache + RUNTIME_BYTES, machine, model.splits)
 
 
 def footprint(config: dict[str, Any], stored: int) -> Footprint:
     """From a config.json, which may say anything, and the size of the weights files."""
     text = config | _section(config, "transformer_layer_config") | _section(config, "text_config")
-    return Footprint(stored, round(8 * stored / _bits_a_weight(text)), _cache_values(text))
+    parameters = round(8 * stored / _bits_a_weight(text))
+    return Footprint(stored, parameters, _cache_values(text), splits=can_split(config, text))
 
 
 def packed_copy(model: Footprint, bits: int, group_size: int) -> Footprint:

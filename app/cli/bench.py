@@ -11,6 +11,7 @@ from pathlib import Path
 
 from app.cli.bench_options import add_arguments as add_arguments
 from app.cli.bench_options import read_plan, read_replay_plan
+from app.cli.cluster import if_cluster_is_lost
 from app.cli.options import read_options
 from app.cli.progress import ProgressLine
 from app.cli.runner import catching_ctrl_c, costs_of, open_engine
@@ -48,13 +49,13 @@ def run(arguments: Namespace) -> int:
     aside = Terminal(stderr=True)
     with _LoadingLine(aside) as progress, ExitStack() as stack:
         report, start = _open(arguments, progress, aside, stack)
+        stack.enter_context(if_cluster_is_lost(lambda _: _finish(report, arguments)))
         try:
             with catching_ctrl_c() as cancelled:
                 _follow(start(cancelled), report, arguments, progress, aside)
         finally:
             progress.clear()
-            if report.runs:
-                _finish(report, arguments)
+            _finish(report, arguments)
     return 0 if report.complete else INTERRUPTED
 
 
@@ -75,7 +76,7 @@ def _open(
         engine, start = replay.engine, partial(replay.run, plan)
     else:
         model = model_or_default(options.model)
-        engine = open_engine(model, options.kv_bits, progress)
+        engine = open_engine(model, options, progress)
         from engine.bench.run import run_bench
 
         start = partial(run_bench, engine, plan)
@@ -117,6 +118,8 @@ def _figures(run: RunResult) -> str:
 
 def _finish(report: BenchReport, arguments: Namespace) -> None:
     """The table is printed even if the disk is full, and saved even if the pipe is closed."""
+    if not report.runs:
+        return
     try:
         _save(report, arguments)
     finally:

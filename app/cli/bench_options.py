@@ -22,7 +22,7 @@ USUAL_PEERS = "usual"
 # What a replay takes from its recording, or has no use for.
 NOT_IN_A_REPLAY = (
     *("prompts", "model", "drafter", "drafters", "drafter_model", "budget", "budgets", "record"),
-    *("adapter_path", "acceptance", "system", "attach", "max_tokens"),
+    *("adapter_path", "acceptance", "system", "attach", "max_tokens", "hostfile", "ranks"),
     *Sampling.__dataclass_fields__,
 )
 
@@ -60,6 +60,8 @@ def read_plan(arguments: Namespace, options: Options) -> BenchPlan:
     prompts = read_prompts(arguments.prompts) if arguments.prompts else bundled_prompts()
     speculation = options.speculation or Speculation()
     arms = [*_peers(arguments, options), *_drafters(arguments, speculation)]
+    if options.hosts and arguments.peers:
+        raise HunchError("mlx-lm is timed on one machine only; leave --peers out.")
     if speculation.drafter_model not in (None, *(arm.drafter_model for arm in arms)):
         raise HunchError("No arm has a use for --drafter-model; leave it out.")
     if not any(arm.drafter == "none" for arm in arms):

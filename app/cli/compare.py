@@ -32,7 +32,7 @@ def run(arguments: Namespace) -> int:
     options, request = generate.read_request(arguments)
     out, aside = Terminal(), Terminal(stderr=True)
     progress = ProgressLine(aside)
-    engine = open_engine(model_or_default(options.model), options.kv_bits, progress)
+    engine = open_engine(model_or_default(options.model), options, progress)
     from engine.bench.trials import Trials  # late, as it imports MLX
 
     check_sight(options.attachments, engine.info)

@@ -1,18 +1,29 @@
 """`hunch doctor`: the self-check, as a report that can be pasted in public."""
 
+import shutil
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 from traceback import extract_tb
 from typing import TYPE_CHECKING
 
+from app.cli.cluster import (
+    add_cluster_options,
+    cluster_of,
+    if_cluster_is_lost,
+    read_cluster_options,
+)
+from app.cli.progress import ProgressLine
 from app.cli.terminal import Terminal
 from app.privacy import anonymous
+from engine.cluster.hosts import Hosts
 from models.base.faults import is_disk_full
 from models.base.home import scratch_home
 
 if TYPE_CHECKING:
+    from engine.cluster.cluster import Cluster
     from engine.doctor.checks import Check
 
 SUMMARY = "Check every drafter on this machine, with no download, and print a report."
@@ -21,13 +32,14 @@ NAME_WIDTH = 21
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.usage = "%(prog)s [--verbose]"
+    parser.usage = "%(prog)s [--verbose] [--hostfile FILE | --ranks N]"
     line = "show every check, and not only those that fail"
     parser.add_argument("-v", "--verbose", action="store_true", help=line)
+    add_cluster_options(parser)
 
 
 def run(arguments: Namespace) -> int:
-    out = Terminal()
+    out, hosts = Terminal(), read_cluster_options(arguments)
     try:
         from engine.doctor.checks import checks
         from engine.doctor.facts import facts
@@ -38,18 +50,38 @@ def run(arguments: Namespace) -> int:
         return FAILED
     for name, fact in machine.items():
         out.write_line(f"{name:<8}{fact}")
+    if hosts:
+        from engine.doctor.split import split_checks
+
+    find_checks = partial(split_checks, _connect(hosts, out)) if hosts else checks
     report = _report_rows if arguments.verbose else _report_summary
     if not arguments.verbose:
         out.write_line()
     passed: list[bool] = []
-    with scratch_home() as folder:
-        for group, its_checks in groupby(checks(folder), lambda check: check.group):
+    with scratch_home() as folder, if_cluster_is_lost(lambda _: _break_off(folder, out)):
+        for group, its_checks in groupby(find_checks(folder), lambda check: check.group):
             passed += report(group, its_checks, out)
     if not all(passed):
         out.write_line(f"\n{passed.count(False)} of {len(passed)} checks failed.", "bold red")
         return FAILED
     out.write_line(f"\nAll {len(passed)} checks passed.", "bold green")
     return 0
+
+
+def _connect(hosts: Hosts, out: Terminal) -> "Cluster":
+    """The hosts' names are left out, as the report may be pasted in public."""
+    with ProgressLine(Terminal(stderr=True)) as progress:
+        cluster = cluster_of(hosts, progress)
+    for rank, state in enumerate(cluster.states()):
+        out.write_line(f"{f'Rank {rank}':<8}{state.device}, {state.memory / 2**30:.1f} GB")
+    link = f"{hosts.backend or 'ring'}, {1000 * cluster.time_exchange():.2f} ms an exchange"
+    out.write_line(f"{'Link':<8}{link}")
+    return cluster
+
+
+def _break_off(folder: Path, out: Terminal) -> None:
+    shutil.rmtree(folder, ignore_errors=True)
+    out.write_line()
 
 
 def _report_rows(group: str, checks: Iterable["Check"], out: Terminal) -> list[bool]:

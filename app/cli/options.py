@@ -8,7 +8,9 @@ from pathlib import Path
 from typing import Any, get_args
 
 from app.cli import standard_input
+from app.cli.cluster import add_cluster_options, read_cluster_options
 from app.files import Files, read_file
+from engine.cluster.hosts import Hosts
 from engine.options import RequestOptions
 from engine.request import (
     DRAFTERS,
@@ -42,6 +44,7 @@ class Options(RequestOptions):
 
     model: str | None = None
     kv_bits: int | None = None
+    hosts: Hosts | None = None
     attachments: Files = ()
     json: bool = False
 
@@ -50,6 +53,7 @@ def add_shared_options(parser: ArgumentParser) -> None:
     add = parser.add_argument_group("model").add_argument
     add_model_options(add)
     add("--kv-bits", type=int, metavar="N", help="quantize the attention cache to 4 or 8 bits")
+    add_cluster_options(parser)
 
     add = parser.add_argument_group("speculation").add_argument
     drafters = ". ".join(f"{name}: {line}" for name, line in DRAFTERS.items())
@@ -97,6 +101,7 @@ def read_options(arguments: Namespace) -> Options:
     options = Options(
         model=named_model(arguments),
         kv_bits=arguments.kv_bits,
+        hosts=read_cluster_options(arguments),
         sampling=Sampling(**_given(arguments, Sampling)),
         speculation=Speculation(**speculation) if speculation else None,
         system=arguments.system,

@@ -11,6 +11,7 @@ from models.base.progress import Progress
 
 LABELS = {
     "download": "Downloading {}",
+    "connect": "Connecting {}",
     "load": "Loading {}",
     "measure": "Timing {}",
     "prefill": "Reading the prompt",

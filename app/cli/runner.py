@@ -8,6 +8,7 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from app.cli.cluster import cluster_of, if_cluster_is_lost
 from app.cli.options import Options
 from app.cli.progress import ProgressLine
 from app.cli.reply_view import ReplyView, figures
@@ -26,13 +27,14 @@ if TYPE_CHECKING:
     from engine.engine import Engine
 
 
-def open_engine(model: str, kv_bits: int | None, progress: ProgressLine) -> "Engine":
+def open_engine(model: str, options: Options, progress: ProgressLine) -> "Engine":
     with progress:
         locate(model, progress)  # a wrong name need not wait for MLX's import
+        cluster = cluster_of(options.hosts, progress) if options.hosts else None
         progress(Progress("load", model))
         from engine.engine import Engine
 
-        return Engine(model, kv_bits=kv_bits, on_progress=progress)
+        return Engine(model, kv_bits=options.kv_bits, cluster=cluster, on_progress=progress)
 
 
 def costs_of(drafters: Iterable[str], model: ModelInfo) -> list[Notice]:
@@ -76,7 +78,7 @@ class Runner:
 
     @cached_property
     def _engine(self) -> "Engine":
-        return open_engine(self.model, self._options.kv_bits, self._progress)
+        return open_engine(self.model, self._options, self._progress)
 
     @property
     def sampling_defaults(self) -> str:
@@ -88,7 +90,7 @@ class Runner:
             locate(model, self._progress)  # a wrong name costs no reload
         if old := vars(self).pop("_engine", None):
             old.close()
-        self._engine = open_engine(model, self._options.kv_bits, self._progress)
+        self._engine = open_engine(model, self._options, self._progress)
         self.model = model
         self._tell(notices_of(self._engine.info, self._options))
 
@@ -105,19 +107,24 @@ class Runner:
         """Print a reply as it comes. None if Ctrl-C came before its first token."""
         request = fitted(request, self._engine)
         view = ReplyView(self.out, self.aside, show_rejected=show_rejected)
-        with closing(view), self._progress:
-            rounds = self._stream(request, view)
+        rounds: list[Round] = []
+        with if_cluster_is_lost(lambda _: self._finish(rounds, view)):
+            with closing(view), self._progress:
+                self._stream(request, view, rounds)
+            return self._finish(rounds, view)
+
+    def _finish(self, rounds: list[Round], view: ReplyView) -> Summary | None:
+        view.end_line()
         if not rounds:
             return None
         summary = summarise(rounds)
         if self._json:
             self.out.write_line(json.dumps(asdict(summary)))
-        elif self.aside.is_terminal:
+        elif self.aside.is_terminal and summary.finish_reason:
             self.aside.write_line(figures(rounds), "dim")
         return summary
 
-    def _stream(self, request: Request, view: ReplyView) -> list[Round]:
-        rounds = []
+    def _stream(self, request: Request, view: ReplyView, rounds: list[Round]) -> None:
         with catching_ctrl_c() as cancelled:
             for event in self._engine.generate(request, cancelled):
                 self._progress.clear()
@@ -128,7 +135,6 @@ class Runner:
                 if self.out.is_terminal:  # a piped answer must not gain a line break
                     view.end_line()
                 self._tell([event])
-        return rounds
 
     def _tell(self, notices: Iterable[Notice]) -> None:
         for notice in notices:

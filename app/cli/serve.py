@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from app.cli.api_key import hide_key, read_key
+from app.cli.cluster import if_cluster_is_lost
 from app.cli.options import Options, add_shared_options, read_options
 from app.cli.progress import ProgressLine
 from app.cli.runner import costs_of, open_engine
@@ -79,7 +80,7 @@ def _serve(
     speculation = options.speculation or Speculation()
 
     def load(name: str) -> "Engine":
-        engine = open_engine(name, options.kv_bits, request_log.progress)
+        engine = open_engine(name, options, request_log.progress)
         if arguments.prefix_disk is not None:
             engine.store_prefixes(arguments.prefix_disk)
         return engine
@@ -103,8 +104,9 @@ def _serve(
     server = Server(host.api(defaults, request_log.add), endpoint, listener)
     try:
         Terminal().write_line(f"Serving {model} at {server.url}")
-        while not signals:
-            host.work()
+        with if_cluster_is_lost(lambda error: server.stop(str(error))):
+            while not signals:
+                host.work()
     finally:
         server.stop()
     host.engine.close()

@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from app.cli.options import add_model_options, named_model
+from app.cli.options import Options, add_model_options, named_model
 from app.cli.progress import ProgressLine
 from app.cli.runner import catching_ctrl_c, open_engine
 from app.cli.stand_in import model_or_default
@@ -34,7 +34,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> int:
     job, aside = _job(arguments), Terminal(stderr=True)
-    engine = open_engine(model_or_default(named_model(arguments)), None, ProgressLine(aside))
+    engine = open_engine(model_or_default(named_model(arguments)), Options(), ProgressLine(aside))
     from app.history.store import saved_turns
     from engine.race.run import train_and_race  # late, as it imports MLX
 

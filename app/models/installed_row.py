@@ -41,9 +41,13 @@ class InstalledRow(ModelRow):
         super().__init__(found.name, tags)
         self._found, self._library, self._session = found, library, session
         self.detail.setText(f"{decimal(found.size)}  ·  {found.name}")
-        self.meter.show_fit(found.fit)
+        library.changed.connect(self._show_fit)
+        self._show_fit()
         show_text(self.problem, found.problem)
         self._add_actions(chat)
+
+    def _show_fit(self) -> None:
+        self.meter.show_fit(self._found.fit, self._library.memories)
 
     def _add_actions(self, chat: Callable[[str], None]) -> None:
         found, download = self._found, partial(self._library.download, self.model)
@@ -71,7 +75,8 @@ class InstalledRow(ModelRow):
         menu = QMenu(self.window())  # a rescan may replace this row while it is open
         for kind in self._found.offers:
             size, fit = entry.estimate_with(kind)
-            title = f"Get the {PAIR_NAMES[kind]}: about {decimal(size)}, {fit.verdict}"
+            verdict = fit.over(self._library.memories).verdict
+            title = f"Get the {PAIR_NAMES[kind]}: about {decimal(size)}, {verdict}"
             menu.addAction(title, partial(self._library.download, self.model, entry.drafters[kind]))
         menu.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         menu.popup(self._more.mapToGlobal(QPoint(0, self._more.height())))

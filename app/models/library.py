@@ -37,6 +37,7 @@ class Library(QObject):
         self.models: list[Installed] = []
         self.heads: list[ListedHead] = []
         self.free: int | None = None  # None until the disk has been scanned
+        self.memories: tuple[int, ...] = ()  # of a cluster's ranks, for `Fit.over`
         self.queue = DownloadQueue()
         self.downloads = self.queue.items  # one stays until a scan shows what it left
         self._settled: list[Download] = []

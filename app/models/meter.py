@@ -1,4 +1,6 @@
-"""How much of this machine's memory a model, its drafter and a context would take."""
+"""How much of a machine's memory a model, its drafter and a context would take."""
+
+from collections.abc import Sequence
 
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainterPath, QPaintEvent
@@ -21,8 +23,8 @@ class FitMeter(QWidget):
         self.setMinimumWidth(WIDTH)
         self.hide()
 
-    def show_fit(self, fit: Fit | None) -> None:
-        self._fit = fit
+    def show_fit(self, fit: Fit | None, memories: Sequence[int]) -> None:
+        fit = self._fit = fit and fit.over(memories)
         self.setHidden(fit is None)
         if fit is None:
             return
@@ -31,8 +33,9 @@ class FitMeter(QWidget):
         model, drafter, context = (
             f"{size / 2**30:.1f} GB" for size in (fit.model, fit.drafter, fit.context)
         )
+        where = f" on the fullest of {fit.ranks} Macs" if fit.ranks > 1 and fit.splits else ""
         self.setToolTip(
-            f"An estimate of the memory it takes\nModel: {model}\nDrafter: {drafter}\n"
+            f"An estimate of the memory it takes{where}\nModel: {model}\nDrafter: {drafter}\n"
             f"{CONTEXT_TOKENS:,} tokens of context and the engine: {context}"
         )
         self.setAccessibleName(f"Memory: {text}")

@@ -99,7 +99,7 @@ class OfferRow(ModelRow):
         queued = library.download_of(self.model)
         size = [cost.download] if cost and not here else []
         self.detail.setText("  ·  ".join([*size, self._about]))
-        self.meter.show_fit(cost.fit if cost else None)
+        self.meter.show_fit(cost.fit if cost else None, library.memories)
         doubts = (cost.warning(library.free), *cost.notes) if cost and not (here or queued) else ()
         show_text(self.problem, str(self._failure or " ".join(doubts).strip()))
         self.token.setHidden(not isinstance(self._failure, NeedsTokenError))
@@ -114,7 +114,8 @@ class OfferRow(ModelRow):
     def _offer(self) -> str:
         if self._cost is None:
             return "Asking…" if self._asking else "Check size"
-        return "Get anyway" if self._cost.fit.verdict == "too large" else "Download"
+        fit = self._cost.fit.over(self._library.memories)
+        return "Get anyway" if fit.verdict == "too large" else "Download"
 
 
 def ask_cost(model: str) -> DownloadCost:

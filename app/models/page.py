@@ -7,6 +7,7 @@ from PySide6.QtGui import QShowEvent
 from PySide6.QtWidgets import QScrollArea, QWidget
 from rich.filesize import decimal
 
+from app.models.cluster_section import ClusterSection
 from app.models.download_row import DownloadRow, drafter_kind
 from app.models.first_run import needs_first_model
 from app.models.head_row import HeadRow
@@ -18,7 +19,7 @@ from app.models.rows import SEES, Section, pair_tag, title_of
 from app.models.search import ModelSearch
 from app.models.token_dialog import TokenDialog
 from app.widgets.basics import STRETCH, Grow, button, centred, column, frame, label, row
-from app.widgets.dialogs import ask_for_model_folder
+from app.widgets.dialogs import ask_for_file, ask_for_model_folder
 from app.widgets.status import Banner
 from app.worker.session import Session
 from models.base.errors import HunchError
@@ -45,6 +46,7 @@ class ModelsPage(QWidget):
         self.notices, self.errors = Banner("notice"), Banner("error")
         self.finder = ModelSearch(library, self._row_actions)
         self.recommendation = Recommendation(library)
+        self.cluster = ClusterSection(session, self.choose_hostfile)
         self.downloads = Section("Downloads")
         self.installed = Section("Installed")
         self.heads = Section("Heads")
@@ -54,11 +56,13 @@ class ModelsPage(QWidget):
         self._lay_out()
         self.setFocusProxy(self.finder.field)
         self.finder.folder_named.connect(self.add_folder)
+        session.cluster.changed.connect(self._follow_cluster)
         library.changed.connect(self._refresh)
         library.queued.connect(lambda: QTimer.singleShot(0, self, self._show_downloads))
         library.downloaded.connect(self._on_downloaded)
         library.noticed.connect(self.notices.add)
         library.failed.connect(self.errors.add)
+        self._follow_cluster()
 
     def showEvent(self, event: QShowEvent) -> None:
         self.library.rescan()  # the chat page and other programs download too
@@ -72,6 +76,13 @@ class ModelsPage(QWidget):
         self.errors.clear()
         self.library.run(partial(add_folder, folder), report)
 
+    def choose_hostfile(self, path: str | None) -> None:
+        self.errors.clear()
+        try:
+            self._session.cluster.choose(path)
+        except HunchError as error:
+            self.errors.add(str(error))
+
     def ask_for_token(self) -> None:
         dialog = TokenDialog(self)
         dialog.signed_in.connect(self._on_sign_in)
@@ -80,10 +91,13 @@ class ModelsPage(QWidget):
     def _lay_out(self) -> None:
         heading = column(label("Models", "title"), self.machine, gap=2)
         add = button("Add a folder…", partial(ask_for_model_folder, self, self.add_folder))
-        tools = add, button("Token…", self.ask_for_token)
+        ask = partial(ask_for_file, self, "Choose MLX’s host file", self.choose_hostfile)
+        split = button("Several Macs…", ask)
+        split.setToolTip("Split the model over the Macs in an MLX host file")
+        tools = add, split, button("Token…", self.ask_for_token)
         # Above the scrolled part, so that a message is seen wherever its cause lies.
         top = column(row(heading, STRETCH, *tools), self.notices, self.errors, gap=12)
-        lists = self.finder, self.recommendation, self.downloads, self.installed
+        lists = self.finder, self.cluster, self.recommendation, self.downloads, self.installed
         self.scroll_area = QScrollArea(widgetResizable=True)
         self.scroll_area.setObjectName("library")
         self.scroll_area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -95,11 +109,18 @@ class ModelsPage(QWidget):
         self.scroll_area.setWidget(centred(content, WIDTH, BELOW))
         self.setLayout(column(centred(frame(top), WIDTH, ABOVE), Grow(self.scroll_area), gap=0))
 
+    def _follow_cluster(self) -> None:
+        if (memories := self._session.cluster.memories) != self.library.memories:
+            self.library.memories = memories
+            self.library.changed.emit()
+
     def _refresh(self) -> None:
         library = self.library
         if library.free is not None:
-            memory, free = this_machine().memory_gb, decimal(library.free)
-            self.machine.setText(f"{memory} GB of memory  ·  {free} free on the disk")
+            memories, free = library.memories or [this_machine().memory], decimal(library.free)
+            where = f" in {len(memories)} Macs" if library.memories else ""
+            memory = f"{round(sum(memories) / 2**30)} GB of memory{where}"
+            self.machine.setText(f"{memory}  ·  {free} free on the disk")
         if self._session.process:
             self._needs_model = False
         elif not library.runnable:

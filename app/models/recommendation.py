@@ -80,7 +80,7 @@ class Recommendation(QFrame):
         show_text(self.about, entry.about + pair)
         show_text(self.facts, f"{cost.download} of the {decimal(free or 0)} free on the disk")
         show_text(self.note, " ".join(cost.notes))
-        self.meter.show_fit(cost.fit)
+        self.meter.show_fit(cost.fit, self._library.memories)
         show_text(self.problem, "" if queued else self._failure or cost.warning(free))
         self._show_action()
 

@@ -11,6 +11,7 @@ from app.server.endpoint import Endpoint, base_url
 GRACE_SECONDS = 2  # for the last errors to reach their clients
 # Clients keep an idle connection for 5 to 90 s. Closing it first could lose a request in flight.
 KEEP_ALIVE_SECONDS = 120
+STOPPED = "The server was stopped."
 
 
 class Server:
@@ -38,8 +39,8 @@ class Server:
         )
         self._thread.start()
 
-    def stop(self) -> None:
+    def stop(self, reason: str = STOPPED) -> None:
         """Tell every client that is still waiting, and free the port."""
-        self.api.close("The server was stopped.")
+        self.api.close(reason)
         self._uvicorn.should_exit = True
         self._thread.join()

@@ -17,6 +17,13 @@ def ask_for_folder(beside: QWidget, title: str, take: Callable[[str], object]) -
     open_sheet(dialog)
 
 
+def ask_for_file(beside: QWidget, title: str, take: Callable[[str], object]) -> None:
+    dialog = QFileDialog(beside.window(), title)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.fileSelected.connect(take)
+    open_sheet(dialog)
+
+
 def ask_for_files(beside: QWidget, title: str, take: Callable[[list[str]], object]) -> None:
     dialog = QFileDialog(beside.window(), title)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFiles)

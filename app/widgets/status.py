@@ -26,6 +26,8 @@ def describe(progress: Progress) -> str:
             return f"Downloading {name}: {done} of {total}"
         case "download":
             return f"Downloading {name}…"
+        case "connect":
+            return "Connecting to the other Macs…"
         case "load":
             return f"Loading {name}…"
         case "measure":

@@ -29,6 +29,7 @@ from app.worker.protocol import (
     Failed,
     Fit,
     Forget,
+    Join,
     Load,
     Serve,
     ServeWith,
@@ -51,6 +52,7 @@ if TYPE_CHECKING:
     from app.server.model_host import ModelHost
     from app.worker.hosted_server import HostedServer
     from engine.bench.trials import Trials
+    from engine.cluster.cluster import Cluster
     from engine.engine import Engine
 
 MAX_COUNTED = 300_000  # tokens of a file
@@ -77,6 +79,7 @@ class Worker:
         self._sending = threading.Lock()  # downloads and the server have threads of their own
         self._job = 0
         self._server: HostedServer | None = None  # the latest, even once it has stopped
+        self._cluster: Cluster | None = None
         self._indexing: Iterator[bool] | None = None  # of the saved replies, until it is done
 
     @property
@@ -98,9 +101,10 @@ class Worker:
             allow_sleep = stay_awake()
             outcome = self._attempt(command)
             allow_sleep()
-            if not isinstance(command, Serve) or isinstance(outcome, Failed):  # else it goes on
+            goes_on = isinstance(command, Serve | Join) and isinstance(outcome, Done)
+            if not goes_on:
                 self._send(outcome)
-            if isinstance(command, Load) and isinstance(outcome, Failed):
+            if isinstance(command, Join | Load) and isinstance(outcome, Failed):
                 return
             if isinstance(command, Switch) and isinstance(outcome, Failed):
                 self._fail_queued(outcome)
@@ -155,8 +159,8 @@ class Worker:
 
     def _perform(self, command: Command) -> Iterable[Event]:
         match command:
-            case Load():
-                return self._load(command)
+            case Join() | Load():
+                return self._join(command) if isinstance(command, Join) else self._load(command)
             case _ if self._is_cancelled():
                 return []
             case StorePrefixes():
@@ -247,6 +251,16 @@ class Worker:
 
         return [] if is_wanted() else train_and_race(self._engine, job, is_wanted)
 
+    def _join(self, command: Join) -> Iterable[Event]:
+        from app.worker.joined import join
+
+        def stop_serving(reason: str) -> None:
+            if self._server:
+                self._server.stop(reason)
+
+        self._cluster = join(command, partial(self._send_for, self._job), stop_serving)
+        return []
+
     def _load(self, command: Load) -> Iterable[Event]:
         from app.server.model_host import ModelHost
 
@@ -263,7 +277,7 @@ class Worker:
     def _open(self, model: str) -> "Engine":
         from engine.engine import Engine
 
-        engine = Engine(model, kv_bits=self._kv_bits, on_progress=self._send)
+        engine = Engine(model, kv_bits=self._kv_bits, cluster=self._cluster, on_progress=self._send)
         self._store_prefixes(engine)
         return engine
 

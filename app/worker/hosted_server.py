@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from app.server.api import Api
 from app.server.endpoint import Endpoint
-from app.server.server import Server
+from app.server.server import STOPPED, Server
 from app.worker.awake import stay_awake
 
 
@@ -26,10 +26,10 @@ class HostedServer:
             self._allow_sleep = stay_awake()
             return self._server.url
 
-    def stop(self) -> None:
+    def stop(self, reason: str = STOPPED) -> None:
         """From any thread, so that the port closes at once whatever the engine is doing."""
         with self._lock:
             if self._server:
-                self._server.stop()
+                self._server.stop(reason)
                 self._server = None
                 self._allow_sleep()

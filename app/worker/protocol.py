@@ -1,13 +1,15 @@
 """What crosses the pipe: (job, command) one way and (job, event) the other."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
 
 from app.passages.fit import Fitted
 from app.passages.report import Excerpts
 from app.server.endpoint import Endpoint
 from app.server.records import Listening, Switching, Traffic
-from engine.records import CostCurve, ModelInfo, Notice, Round
+from engine.cluster.hosts import Hosts
+from engine.records import CostCurve, ModelInfo, Notice, RankState, Round
 from engine.request import Request, Speculation
 from engine.train.job import TrainingJob, TrainingProgress
 from models.base.progress import Progress
@@ -26,8 +28,22 @@ class StorePrefixes:
 
 
 @dataclass(frozen=True, slots=True)
+class Join:
+    """Makes the process rank 0 of a cluster. Answered by Ranks again and again, until one fails."""
+
+    hostfile: Path | None
+    ranks: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Ranks:
+    hosts: Hosts
+    states: tuple[RankState, ...]
+
+
+@dataclass(frozen=True, slots=True)
 class Load:
-    """A process's first job."""
+    """A process's first job, after any Join."""
 
     model: str
     kv_bits: int | None = None
@@ -135,11 +151,11 @@ class Failed:
 # A Speculation asks for its drafters to be made ready, a Request for a reply. If its files do not
 # fit, Excerpts come first.
 Command: TypeAlias = (
-    "Load | Speculation | Request | TrainingJob | BenchPlan | AskCosts | Shed | Forget"
+    "Join | Load | Speculation | Request | TrainingJob | BenchPlan | AskCosts | Shed | Forget"
     " | ChatsMoved | Timed | Serve | ServeWith | Switch | StorePrefixes | Fit | CountTokens"
 )
 Result: TypeAlias = (
     "ModelInfo | Round | TrainingProgress | BenchEvent | CostCurve | Listening | Traffic"
-    " | Switching | Fitted | Excerpts | TokenCount"
+    " | Switching | Fitted | Excerpts | TokenCount | Ranks"
 )
 Event: TypeAlias = "Progress | Result | Notice | Done | Failed"

@@ -7,6 +7,7 @@ from PySide6.QtCore import QObject, Signal
 
 from app.server.records import Switching
 from app.settings import SettingsStore
+from app.worker.cluster_control import ClusterControl
 from app.worker.job import Job
 from app.worker.process import DIED, EngineProcess, Listener
 from app.worker.protocol import ChatsMoved, Command, Done, Event, Failed, Forget, Load, Shed, Switch
@@ -42,6 +43,8 @@ class Session(QObject):
         self._by_request = False  # whether a served request chose the model, not the user
         self.server = ServerControl(self)
         self.stored_prompts = StoredPrompts(self)
+        self.cluster = ClusterControl(self)
+        self.cluster.lost.connect(self._go_down)
 
     def choose_model(self, model: str) -> None:
         """Load a model. It is remembered only once it has loaded."""
@@ -63,10 +66,13 @@ class Session(QObject):
 
     def switch_to(self, model: str) -> None:
         """As `choose_model`, but refused where it would break work off."""
+        self.check_idle()
+        self.choose_model(model)
+
+    def check_idle(self) -> None:
         if self.busy:
             doing = self.activity or "Writing a reply"
             raise HunchError(f"{doing} holds the engine; let that end, or stop it, first.")
-        self.choose_model(model)
 
     def restart(self) -> EngineProcess:
         return self._start(self.model, remember=self.model != self.store.current.model)
@@ -128,6 +134,7 @@ class Session(QObject):
     def close(self, reason: Failed = CLOSED) -> None:
         process, self.process = self.process, None
         self.info = self.progress = None
+        self.cluster.disconnected()
         if self._by_request:  # it may be what ran out of memory
             self.model, self._by_request = self.store.current.model, False
         if process:
@@ -138,10 +145,13 @@ class Session(QObject):
         self.close()
         process = self.process = EngineProcess()
         process.died.connect(self._on_death)
+        self.cluster.join(process)
         load = Load(model, self.store.current.kv_bits, self.stored_prompts.wanted())
         process.submit(load, partial(self._on_load, remember))
         self._prepare()
         self._await_model(model)
+        if self.cluster.is_chosen:
+            self._report(Progress("connect", model))
         return process
 
     def _await_model(self, model: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import mlx.core as mx
 
 from engine.cpu import blas
-from engine.cpu.backend import cores, machine_memory, on_cpu
+from engine.cpu.backend import machine_cores, machine_memory, on_cpu
 
 
 def describe_machine() -> dict[str, Any]:
@@ -17,7 +17,7 @@ def describe_machine() -> dict[str, Any]:
         "hardware": {
             "device": _processor() if on_cpu() else mx.device_info().get("device_name", "GPU"),
             "backend": "cpu" if on_cpu() else "metal" if mx.metal.is_available() else "cuda",
-            "cores": cores(),
+            "cores": machine_cores(),
             "memory_bytes": machine_memory(),
             "openblas_kernels": blas.kernels(),
             "system": platform.platform(),

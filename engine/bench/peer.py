@@ -58,6 +58,8 @@ class PeerArms:
     def load(self, arms: Sequence[Arm]) -> None:
         if not arms:
             return
+        if self._target.ranks > 1:
+            raise HunchError("mlx-lm is timed on one machine only; leave the peers out.")
         self._check_room()
         self._tokenizer = load_tokenizer(self._target.checkpoint)
         self._main = _load(self._target.checkpoint)

@@ -77,6 +77,8 @@ class BenchReport:
     @property
     def title(self) -> str:
         where = f"{self.model} on {self.setting['hardware']['device']}"
+        if ranks := self.setting.get("ranks"):
+            return f"{where}, split over {len(ranks)} ranks; the memory is rank 0's"
         if self.replay_of is None:
             return where
         return f"Replay: {where}, with random weights and the acceptance of {self.replay_of}"

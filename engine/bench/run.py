@@ -1,7 +1,7 @@
 """Runs a plan: every arm is warmed, and then they take turns."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
 from engine.bench.machine import describe_machine
@@ -51,6 +51,7 @@ def _setting(engine: Engine) -> BenchSetting:
         "started": datetime.now(UTC).isoformat(timespec="seconds"),
         "precision": precision(engine),
         "kv_bits": engine.target.kv_bits,
+        "ranks": [asdict(state) for state in engine.cluster.states()] if engine.cluster else None,
     }
     return BenchSetting(describe_machine() | facts)
 

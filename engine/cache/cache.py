@@ -1,6 +1,7 @@
 """All of a model's layer caches, committed and rewound as one."""
 
-from collections.abc import Callable, Container, Iterator, Sequence
+import copy
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, Self
 
 import mlx.core as mx
@@ -54,7 +55,7 @@ class Cache:
         self.length += len(rows)
         self.pending = 0
 
-    def checkpoint(self, lasting: Container[int] = ()) -> None:
+    def checkpoint(self, lasting: Collection[int] = ()) -> None:
         """Make sure that `rewind` can come back to here. The oldest go, unless `lasting`."""
         snapshots = [layer.snapshot() for layer in self.layers]
         mx.eval(_named_arrays(snapshots))
@@ -86,7 +87,8 @@ class Cache:
 
     def copy(self) -> Self:
         """An independent cache with the committed rows and the checkpoints. No data is copied."""
-        other = type(self)(self._make, self._foreign)
+        other = copy.copy(self)
+        other._clear()
         other._set_state(share(self._state()))
         return other
 
@@ -106,6 +108,15 @@ class Cache:
         for layer in self.layers:
             if isinstance(layer, AttentionCache):
                 layer.compact()
+
+    def pad(self, length: int) -> None:
+        """With blank positions, for timing. Other kinds of layer learn their slope in use."""
+        count = max(length - self.length, 0)
+        for layer in self.layers:
+            if isinstance(layer, AttentionCache):
+                layer.pad(count)
+        self.length += count
+        mx.eval(self.arrays)
 
     @property
     def nbytes(self) -> int:

@@ -12,8 +12,11 @@ from engine.cpu.functions import logsumexp as logsumexp
 from engine.cpu.functions import softmax as softmax
 from engine.cpu.lanes import cores as cores
 from engine.cpu.lanes import lanes as lanes
+from engine.cpu.lanes import machine_cores as machine_cores
 from engine.cpu.lanes import on_cpu as on_cpu
 from engine.cpu.lanes import own_lane as own_lane
+from engine.cpu.lanes import ranks_here as ranks_here
+from engine.cpu.lanes import share_machine as share_machine
 from engine.cpu.lanes import threads_for as threads_for
 from engine.cpu.layers import faster_call as faster_call
 
@@ -22,7 +25,8 @@ MEMORY_SHARE = 0.7  # of the machine's, that float32 weights may take
 
 def widen(network: nn.Module) -> None:
     """Load the weights. On a CPU they become float32 if that fits, as only that reaches BLAS."""
-    if on_cpu() and 4 * get_total_parameters(network) < MEMORY_SHARE * machine_memory():
+    room = MEMORY_SHARE * machine_memory() / ranks_here()
+    if on_cpu() and 4 * get_total_parameters(network) < room:
         dequantize_model(network)
         network.set_dtype(mx.float32)
     # Module by module, so that the stored and the float32 weights are never both whole in memory.

@@ -15,6 +15,7 @@ from engine.cpu import blas
 MAX_LANES = 8  # beyond that, handing out the work costs more than it saves
 DEVICE = mx.default_device().type  # tests replace it, to take a GPU's branches on the CPU
 
+_ranks_here = 1
 _confined = ContextVar("confined", default=False)
 
 
@@ -23,14 +24,30 @@ def on_cpu() -> bool:
 
 
 @cache
-def cores() -> int:
+def machine_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def cores() -> int:
+    """Those that this process may take."""
+    return max(machine_cores() // _ranks_here, 1)
+
+
+def share_machine(ranks: int) -> None:
+    """Call it before a model is loaded, where several ranks run on one machine."""
+    global _ranks_here
+    _ranks_here = ranks
+    blas.use_threads(cores())
+
+
+def ranks_here() -> int:
+    return _ranks_here
 
 
 def lanes() -> list[mx.Stream]:
     """The default stream first. A GPU has that one alone."""
     if on_cpu() and not is_confined():
-        return _lanes(threading.get_ident())
+        return _lanes(threading.get_ident(), min(cores(), MAX_LANES))
     return [mx.default_stream(mx.default_device())]
 
 
@@ -76,8 +93,8 @@ def shares(count: int) -> list[slice]:
 
 
 @cache
-def _lanes(thread: int) -> list[mx.Stream]:
+def _lanes(thread: int, count: int) -> list[mx.Stream]:
     """A stream belongs to the thread that made it."""
     device = mx.default_device()
-    others = [mx.new_stream(device) for _ in range(min(cores(), MAX_LANES) - 1)]
+    others = [mx.new_stream(device) for _ in range(count - 1)]
     return [mx.default_stream(device), *others]

@@ -40,12 +40,14 @@ class Calibration:
     def costs(self, drafters: Iterable[Drafter] = ()) -> Costs:
         """Whatever has not been measured here yet is measured now."""
         if self._costs is None:
-            self._costs = measure_costs(self._target, self._on_step)
+            with self._target.busy_for_now(True):
+                self._costs = measure_costs(self._target, self._on_step)
             self.save()
         for drafter in drafters:
             if drafter.neural and drafter.key not in self._costs.drafts:
                 self._on_step(0, 0)
-                self._costs.add_draft(drafter.key, measure_draft(self._target, drafter))
+                with self._target.busy_for_now(True):
+                    self._costs.add_draft(drafter.key, measure_draft(self._target, drafter))
         return self._costs
 
     def save(self) -> None:
@@ -60,4 +62,5 @@ def _calibration_file(target: Model) -> Path:
     machine = platform.machine(), os.cpu_count(), str(mx.default_device()), device, blas.kernels()
     software = version("mlx"), version("mlx-lm")
     model = fingerprint(target.checkpoint), target.kv_bits, int(target.shape)
-    return hunch_home() / "calibrations" / f"{digest([machine, software, model])}.json"
+    name = digest([machine, software, model, *target.cluster_key])
+    return hunch_home() / "calibrations" / f"{name}.json"

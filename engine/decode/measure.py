@@ -10,8 +10,6 @@ import mlx.core as mx
 import numpy as np
 from numpy.typing import NDArray
 
-from engine.cache.attention import AttentionCache
-from engine.cache.cache import Cache
 from engine.cpu.backend import on_cpu
 from engine.decode.scoring import ModelRunner, Pass, PassInput
 from engine.drafters.protocol import Budget, Drafter
@@ -101,7 +99,7 @@ def _slopes(context: Context, sampler: Sampler, short: dict[int, float]) -> NDAr
     """Each step's seconds for a token of context: a least-squares fit to the lengths timed."""
 
     def slopes_at(length: int, rows: Sequence[int]) -> NDArray[np.float64]:
-        _pad(context.cache, length)
+        context.cache.pad(length)
         added = [min(_time_pass(context, sampler, n) for _ in range(2)) - short[n] for n in rows]
         return np.interp(list(short), rows, np.maximum(added, 0) / length)
 
@@ -112,19 +110,10 @@ def _slopes(context: Context, sampler: Sampler, short: dict[int, float]) -> NDAr
     return np.asarray(np.average(list(slopes.values()), axis=0, weights=np.square(list(slopes))))
 
 
-def _pad(cache: Cache, length: int) -> None:
-    """With blank positions. Caches that cannot be padded learn their slope from live rounds."""
-    count = max(length - cache.length, 0)
-    for layer in cache.layers:
-        if isinstance(layer, AttentionCache):
-            layer.pad(count)
-    cache.length += count
-    mx.eval(cache.arrays)
-
-
 def _time_pass(context: Context, sampler: Sampler, rows: int) -> float:
     if rows == PIPELINED:
-        return _time_pipelined(context, sampler)
+        can_overlap = context.target.pipelines
+        return _time_pipelined(context, sampler) if can_overlap else _time_pass(context, sampler, 1)
     # Distinct tokens, so that a mixture of experts routes them as it would text.
     tokens = np.random.default_rng(rows).integers(context.target.vocabulary, size=rows - 1)
     tree = Tree.of([Node(int(token), index - 1, 1, "") for index, token in enumerate(tokens)])

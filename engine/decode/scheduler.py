@@ -45,6 +45,7 @@ class Scheduler:
     def step(self, slots: int) -> None:
         """Admit what fits, read at most one chunk of one prompt, and play one round."""
         try:
+            self._note_load()
             self._admit(slots)
             prefilling = any(each.chunks for each in self.running)
             self._prefill()
@@ -68,6 +69,10 @@ class Scheduler:
         if error:
             scheduled.on_event(error)
         scheduled.on_event(None)
+        self._note_load()
+
+    def _note_load(self) -> None:
+        self.factory.target.set_busy(bool(self.running or self.waiting))
 
     def _admit(self, slots: int) -> None:
         for new in list(self.waiting):

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from engine.batch import play_out
 from engine.doctor import tiny
@@ -16,6 +16,9 @@ from engine.records import Notice, Round
 from engine.request import Acceptance, Message, Request, Sampling, Speculation
 from engine.summary import Summary, summarise
 from models.base.errors import HunchError
+
+if TYPE_CHECKING:
+    from engine.cluster.cluster import Cluster
 
 PROMPT = "The quick brown fox jumps over the lazy dog; PACK MY BOX (with 5 dozen jugs)!"
 LENGTH = 24  # the sliding window and the chunk are 16
@@ -41,8 +44,13 @@ class Build:
 class SelfTestCase:
     """Each check returns what it saw, or raises."""
 
-    def __init__(self, build: Build, folder: Path) -> None:
-        self._build, self._folder = build, folder
+    def __init__(self, build: Build, folder: Path, cluster: "Cluster | None" = None) -> None:
+        self._build, self._folder, self._cluster = build, folder, cluster
+
+    def close(self) -> None:
+        """A cluster holds one model at a time."""
+        if "_engine" in vars(self):
+            self._engine.close()
 
     def try_drafter(self, drafter: str) -> str:
         if drafter in self._build.refuses:
@@ -117,7 +125,7 @@ class SelfTestCase:
 
     @cached_property
     def _engine(self) -> Engine:
-        return Engine(self._model, kv_bits=self._build.kv_bits)
+        return Engine(self._model, kv_bits=self._build.kv_bits, cluster=self._cluster)
 
     @cached_property
     def _reference(self) -> Reference:

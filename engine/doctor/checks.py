@@ -44,12 +44,15 @@ def checks(folder: Path) -> Iterator[Check]:
     """Their models are written into `folder`."""
     yield Check("Installation", "heads", _bundled_heads)
     for number, (cache, build) in enumerate(CACHES.items()):
-        case = SelfTestCase(build, folder / str(number))
-        for drafter in DRAFTERS:
-            yield Check(cache, drafter, partial(case.try_drafter, drafter))
-        for rule in get_args(Acceptance):
-            yield Check(cache, f"sampling, {rule}", partial(case.try_sampling, rule))
-        yield Check(cache, "two at once", case.try_batch)
+        yield from checks_of(cache, SelfTestCase(build, folder / str(number)))
+
+
+def checks_of(group: str, case: SelfTestCase) -> Iterator[Check]:
+    for drafter in DRAFTERS:
+        yield Check(group, drafter, partial(case.try_drafter, drafter))
+    for rule in get_args(Acceptance):
+        yield Check(group, f"sampling, {rule}", partial(case.try_sampling, rule))
+    yield Check(group, "two at once", case.try_batch)
 
 
 def _bundled_heads() -> str:

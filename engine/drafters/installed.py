@@ -1,6 +1,6 @@
 """The heads and draft models that `auto` could use for one target, the best first."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 from engine.drafter_table import KINDS, WITH_WEIGHTS
@@ -36,10 +36,10 @@ class Candidate(NamedTuple):
 
 
 class InstalledHeads:
-    def __init__(self, target: Checkpoint) -> None:
+    def __init__(self, target: Checkpoint, cluster_key: Sequence[object] = ()) -> None:
         self._target = target
         # Read now, so that no request needs the model's files, which may be deleted meanwhile.
-        self._target_bytes, self._gains = target.weight_bytes, Gains(target)
+        self._target_bytes, self._gains = target.weight_bytes, Gains(target, cluster_key)
         self._keys: dict[Candidate, str] = {}
 
     def published(self, kind: str) -> str | None:

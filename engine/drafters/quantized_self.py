@@ -26,6 +26,8 @@ UNPACK_ROWS = 8  # on a CPU, from so many rows on it is quicker to unpack a matr
 
 
 def prospect(target: Model) -> Prospect:
+    if target.ranks > 1:
+        return Prospect(NAME, "the model is split, and its copy would have to fit on one machine")
     config = target.checkpoint.config | target.checkpoint.text_config
     if (bits := stored_bits(config)) <= BITS:
         return Prospect(NAME, f"the model has {bits} bits already, so a copy would be no faster")

@@ -37,7 +37,8 @@ class DrafterRegistry:
         self.notices: list[Notice] = []  # for the user, who has not yet been told
         self.frugal = False  # whether `auto` keeps to drafters without weights
         # Read now, so that no request needs the model's files, which may be deleted meanwhile.
-        self.installed, _ = InstalledHeads(target.checkpoint), target.checkpoint.identity
+        _ = target.checkpoint.identity
+        self.installed = InstalledHeads(target.checkpoint, target.cluster_key)
         self._automatic: Drafter | None = None  # what `auto` chose last
         self._offered: set[str] = set()  # the sources named for a trial
 

@@ -170,8 +170,7 @@ class Governor:
             drafts.rows = 0 if self._pending else len(tree)
         self._rows = sum(drafts.rows for drafts in self._batch)
         has_lookahead = any(tree.lookahead_rows for tree in trees)
-        # A grammar's mask needs the token that a pipelined step does not wait for.
-        goes_on = all(drafts.max_depth and not drafts.constraint for drafts in self._batch)
+        goes_on = all(drafts.max_depth and drafts.pipelines for drafts in self._batch)
         stays_plain = not any(drafts.drafters for drafts in self._batch) or self._is_too_little(0)
         self.pipelines = goes_on and stays_plain and not self._rows and not has_lookahead
         self._launched = self._clock()

@@ -61,7 +61,8 @@ class DiskPrefixes:
         self.limit = 0  # bytes, for the files of all models together
         self._target = target
         makers = [version(package) for package in ("hunch", "mlx", "mlx-lm")]
-        key = digest([weights_stamp(target.checkpoint), target.kv_bits, on_cpu(), makers])
+        layout = target.kv_bits, on_cpu(), *([target.ranks] if target.ranks > 1 else [])
+        key = digest([weights_stamp(target.checkpoint), *layout, makers])
         self._folder = prefix_folder() / key
         self._headers: dict[Path, Header] = {}
         self._writer = ThreadPoolExecutor(1, "prefix-writer")
@@ -119,7 +120,8 @@ class DiskPrefixes:
         self._writer.submit(lambda: None).result()
 
     def _begin_write(self, context: Context) -> None:
-        if len(self._writes) >= MAX_WRITES:
+        on_other_ranks = context.cache.nbytes * (self._target.ranks - 1)  # `save` would fetch it
+        if len(self._writes) >= MAX_WRITES or on_other_ranks > self.limit:
             return
         drafters = [drafter.state_key for drafter in context.drafters if drafter.neural]
         header = Header(

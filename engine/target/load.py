@@ -37,7 +37,7 @@ def load_model(checkpoint: Checkpoint, kv_bits: int | None = None) -> Model:
         gc.collect()  # hooks hold the first copy of the weights in cycles
         model = _unwrapped(checkpoint, because=model)
     if kv_bits is not None:
-        _quantize_cache(model, kv_bits)
+        quantize_cache(model, kv_bits)
     return model
 
 
@@ -148,7 +148,7 @@ def flat_rope(checkpoint: Checkpoint) -> dict[str, Any]:
     return flat if rope.get("rope_type", "default") == "default" else flat | {"rope_scaling": rope}
 
 
-def _quantize_cache(model: Model, bits: int) -> None:
+def quantize_cache(model: Model, bits: int) -> None:
     model.kv_bits = bits
     refusal = f"{model.checkpoint.name} cannot use a quantized cache"
     if model.shape == Shape.NONE:

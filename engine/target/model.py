@@ -1,6 +1,7 @@
 """A language model as the engine sees it: rows in, logits and hidden states out."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -44,6 +45,10 @@ class PassPlan(NamedTuple):
 class Model:
     """Holds weights only. All that changes as a sequence grows lives in a `Cache`."""
 
+    ranks = 1  # the processes that it is split over (see cluster/leader.py)
+    cluster_key: Sequence[Any] = ()  # tells their machines and links from others
+    is_busy = False
+
     def __init__(
         self,
         network: Any,
@@ -63,10 +68,26 @@ class Model:
         # The graph's shape is known without running it.
         self.vocabulary: int = network(mx.array([[0]]), cache=self._native_caches()).shape[-1]
 
-    def new_cache(self) -> Cache:
-        if self.shape == Shape.NONE:
-            return Cache(self._native_caches, foreign=True)
-        return Cache(lambda: [stand_in(native, self.kv_bits) for native in self._native_caches()])
+    def new_cache(self, native: bool = False) -> Cache:
+        """A `native` one holds mlx-lm's own caches, which cannot take a row back."""
+        native = native or self.shape == Shape.NONE
+        return Cache(self._layers_of_cache(native), foreign=native)
+
+    def set_busy(self, busy: bool) -> None:
+        """Say whether passes will follow each other closely. If not, other ranks may rest."""
+        self.is_busy = busy
+
+    @contextmanager
+    def busy_for_now(self, busy: bool) -> Iterator[None]:
+        before = self.is_busy
+        self.set_busy(busy)
+        try:
+            yield
+        finally:
+            self.set_busy(before)
+
+    def close(self) -> None:
+        """Have the other ranks, if there are any, let go of it."""
 
     def score(
         self,
@@ -117,6 +138,11 @@ class Model:
     def embed(self, tokens: mx.array) -> mx.array:
         """What `score` reads for these tokens, if it is given no embeddings."""
         return mx.array(self._body.embed_tokens(tokens))  # type: ignore[union-attr]
+
+    @property
+    def pipelines(self) -> bool:
+        """Whether a pass can be launched before its root is known. Other ranks must be told it."""
+        return self.ranks == 1
 
     @property
     def embedding_scale(self) -> float:
@@ -176,6 +202,11 @@ class Model:
         if not on_cpu():
             compile_gated_delta(self.network)
         return Taps(self.network.layers, getattr(self._body, "norm", None))
+
+    def _layers_of_cache(self, native: bool) -> Callable[[], list[Any]]:
+        if native:
+            return self._native_caches
+        return lambda: [stand_in(each, self.kv_bits) for each in self._native_caches()]
 
     def _native_caches(self) -> list[Any]:
         return make_prompt_cache(self.network)

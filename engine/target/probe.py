@@ -7,7 +7,6 @@ from typing import Any
 
 import mlx.core as mx
 from mlx.utils import tree_flatten
-from mlx_lm.models.cache import make_prompt_cache
 
 from engine.cache.attention import ChunkedAttentionCache
 from engine.cache.cache import Cache
@@ -51,8 +50,9 @@ def batch_limit(model: Model) -> str | None:
     if model.shape == Shape.NONE:
         return model.limit
     try:
-        if _Reference(model, partial(_apart, model)).agrees(partial(_together, model)):
-            return None
+        with model.busy_for_now(False):  # only then may a split model's pass fail
+            if _Reference(model, partial(_apart, model)).agrees(partial(_together, model)):
+                return None
     except Exception as error:  # noqa: BLE001 (a layer may fail in any way on a strange cache)
         raise_if_disk_full(error)
         return f"its layers refuse a shared pass ({describe(error)})"
@@ -146,9 +146,7 @@ def _problem(model: Model, shape: Shape, reference: _Reference) -> str | None:
 
 
 def _plain(model: Model, trial: Trial) -> mx.array:
-    native = make_prompt_cache(model.network)
-    logits: mx.array = model.network(mx.array([trial[:_LENGTH]]), cache=native)
-    return logits[0, _READ:]
+    return model.score(mx.array(trial[:_LENGTH]), model.new_cache(native=True)).logits[_READ:]
 
 
 def _drafted(model: Model, shape: Shape, trial: Trial) -> mx.array:

@@ -70,7 +70,7 @@ class Taps:
 
     def __init__(self, layers: Sequence[nn.Module], final_norm: nn.Module | None) -> None:
         self._recorded: dict[int, mx.array | None] = {}
-        self._jitter = 0.0
+        self.jitter = 0.0
         self._submit_at: int | None = None
         self._quarter = max(len(layers) // 4, 1)
         for boundary, layer in enumerate(layers):
@@ -91,15 +91,15 @@ class Taps:
     @contextmanager
     def jittering(self, share: float) -> Iterator[None]:
         """Move the stream by about this share of each value at every boundary, as rounding does."""
-        self._jitter = share
+        self.jitter = share
         try:
             yield
         finally:
-            self._jitter = 0.0
+            self.jitter = 0.0
 
     def _before_layer(self, at: int, layer: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        if self._jitter and args:
-            factor = 1 + self._jitter * mx.random.normal(args[0].shape, key=mx.random.key(at))
+        if self.jitter and args:
+            factor = 1 + self.jitter * mx.random.normal(args[0].shape, key=mx.random.key(at))
             args = ((args[0] * factor).astype(args[0].dtype), *args[1:])
         if at in self._recorded:
             self._recorded[at] = args[0]
