@@ -4,6 +4,7 @@ import getpass
 import os
 import re
 import socket
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from models.base.home import hunch_home
 TOKEN = re.compile(r"\bhf_[A-Za-z0-9]{20,}")
 
 
-def anonymous(text: str) -> str:
-    stand_ins = _stand_ins()
+def anonymous(text: str, other_hosts: Iterable[str] = ()) -> str:
+    stand_ins = _stand_ins() | {name.lower(): "<host>" for name in other_hosts}
     # In one pass, the longest first: a home path holds the user's name, and may hold the host's.
     names = "|".join(map(re.escape, sorted(stand_ins, key=len, reverse=True)))
     whole = re.compile(rf"(?<![^\W_])(?:{names})(?![^\W_])", re.IGNORECASE)

@@ -66,7 +66,7 @@ class _Estimate:
     megabytes: int
     million_parameters: int
     cache_values: int
-    splits: bool = True
+    parts: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +108,7 @@ def _estimated_footprint(repo: str) -> Footprint:
     estimate = _catalog().estimates[repo]
     stored, parameters = estimate.megabytes, estimate.million_parameters
     return Footprint(
-        stored * 10**6, parameters * 10**6, estimate.cache_values, splits=estimate.splits
+        stored * 10**6, parameters * 10**6, estimate.cache_values, parts=estimate.parts
     )
 
 

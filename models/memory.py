@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from models.splitting import can_split
+from models.splitting import most_parts
 
 CONTEXT_TOKENS = 8192
 RUNTIME_BYTES = 500_000_000  # Python, MLX, the tokenizer and a pass's activations
@@ -36,7 +36,7 @@ class Footprint:
     parameters: int
     cache_values: int  # keys and values that one token adds, over all layers
     packed: bool = False  # stays as it is stored, even on a CPU
-    splits: bool = True  # over several machines
+    parts: int = 0  # as in `most_parts`
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,13 +47,13 @@ class Fit:
     drafter: int
     context: int
     machine: Machine
-    splits: bool = True
-    ranks: int = 1  # with more, all the above is of the one that would be fullest
+    parts: int = 0
+    ranks: int = 1  # once it `is_split`, the bytes are those of the one that would be fullest
 
     def over(self, memories: Sequence[int]) -> "Fit":
         """Split evenly over ranks with so many bytes each. The first holds the drafter too."""
         ranks = len(memories)
-        if ranks < 2 or not self.splits:
+        if ranks < 2 or self.parts % ranks:
             return replace(self, ranks=max(ranks, 1))
         model = round(self.model * (UNSPLIT_SHARE + (1 - UNSPLIT_SHARE) / ranks))
         context = (self.context - RUNTIME_BYTES) // ranks + RUNTIME_BYTES
@@ -63,6 +63,10 @@ class Fit:
             for rank, machine in enumerate(machines)
         )
         return max(shares, key=lambda share: share.total / share.machine.memory)
+
+    @property
+    def is_split(self) -> bool:
+        return self.ranks > 1 and self.parts % self.ranks == 0
 
     @property
     def total(self) -> int:
@@ -77,7 +81,11 @@ class Fit:
     def __str__(self) -> str:
         size = f"about {self.total / 2**30:.1f} of {self.machine.memory_gb} GB"
         if self.ranks > 1:
-            return f"{self.verdict}, {size} each" if self.splits else "runs on one Mac only"
+            return (
+                f"{self.verdict}, {size} each"
+                if self.is_split
+                else f"cannot be split in {self.ranks}"
+            )
         return f"{self.verdict}, {size}"
 
 
@@ -93,14 +101,14 @@ def fit(model: Footprint, drafter: Footprint | None = None) -> Fit:
     parts = (model, drafter or Footprint(0, 0, 0))
     weights = [part.stored if on_mac or part.packed else 4 * part.parameters for part in parts]
     cache = sum(part.cache_values for part in parts) * CONTEXT_TOKENS * (2 if on_mac else 4)
-    return Fit(weights[0], weights[1], cache + RUNTIME_BYTES, machine, model.splits)
+    return Fit(weights[0], weights[1], cache + RUNTIME_BYTES, machine, model.parts)
 
 
 def footprint(config: dict[str, Any], stored: int) -> Footprint:
     """From a config.json, which may say anything, and the size of the weights files."""
     text = config | _section(config, "transformer_layer_config") | _section(config, "text_config")
     parameters = round(8 * stored / _bits_a_weight(text))
-    return Footprint(stored, parameters, _cache_values(text), splits=can_split(config, text))
+    return Footprint(stored, parameters, _cache_values(text), parts=most_parts(config, text))
 
 
 def packed_copy(model: Footprint, bits: int, group_size: int) -> Footprint:

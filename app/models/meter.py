@@ -33,7 +33,7 @@ class FitMeter(QWidget):
         model, drafter, context = (
             f"{size / 2**30:.1f} GB" for size in (fit.model, fit.drafter, fit.context)
         )
-        where = f" on the fullest of {fit.ranks} Macs" if fit.ranks > 1 and fit.splits else ""
+        where = f" on the fullest of {fit.ranks} Macs" if fit.is_split else ""
         self.setToolTip(
             f"An estimate of the memory it takes{where}\nModel: {model}\nDrafter: {drafter}\n"
             f"{CONTEXT_TOKENS:,} tokens of context and the engine: {context}"

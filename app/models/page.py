@@ -92,9 +92,9 @@ class ModelsPage(QWidget):
         heading = column(label("Models", "title"), self.machine, gap=2)
         add = button("Add a folder…", partial(ask_for_model_folder, self, self.add_folder))
         ask = partial(ask_for_file, self, "Choose MLX’s host file", self.choose_hostfile)
-        split = button("Several Macs…", ask)
-        split.setToolTip("Split the model over the Macs in an MLX host file")
-        tools = add, split, button("Token…", self.ask_for_token)
+        self.split = button("Several Macs…", ask)
+        self.split.setToolTip("Split the model over the Macs in an MLX host file")
+        tools = add, self.split, button("Token…", self.ask_for_token)
         # Above the scrolled part, so that a message is seen wherever its cause lies.
         top = column(row(heading, STRETCH, *tools), self.notices, self.errors, gap=12)
         lists = self.finder, self.cluster, self.recommendation, self.downloads, self.installed
@@ -119,7 +119,7 @@ class ModelsPage(QWidget):
         if library.free is not None:
             memories, free = library.memories or [this_machine().memory], decimal(library.free)
             where = f" in {len(memories)} Macs" if library.memories else ""
-            memory = f"{round(sum(memories) / 2**30)} GB of memory{where}"
+            memory = f"{sum(round(each / 2**30) for each in memories)} GB of memory{where}"
             self.machine.setText(f"{memory}  ·  {free} free on the disk")
         if self._session.process:
             self._needs_model = False

@@ -12,6 +12,7 @@ from app.history.history import History
 from app.log import log
 from app.models.first_run import needs_first_model
 from app.models.library import Library
+from app.privacy import anonymous
 from app.settings import SettingsStore
 from app.training.learning import Learning
 from app.window.application import application, run_until_quit
@@ -100,4 +101,7 @@ def _ask(window: MainWindow, text: str) -> None:
 
 def _log_failure(session: Session) -> None:
     if session.failure:
-        log.warning("No engine is running: %s", session.failure)
+        hosts = session.cluster.hosts.hosts if session.cluster.hosts else ()
+        names = [str(name) for host in hosts for name in (host.ssh, *host.ips)]
+        said = anonymous(session.failure, names) if names else session.failure
+        log.warning("No engine is running: %s", said)

@@ -34,6 +34,7 @@ def join(
 
     if not (hosts := chosen_hosts(command.hostfile, command.ranks)):
         return None
+    os.setpgid(0, 0)  # the window ends the whole group: ssh would outlive this process
     cluster = Cluster(hosts, end)
     send(Ranks(hosts, cluster.states()))
     threading.Thread(target=report, args=(cluster,), daemon=True).start()

@@ -3,9 +3,12 @@
 import contextlib
 import itertools
 import multiprocessing
+import os
+import signal
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
+from typing import cast
 
 from PySide6.QtCore import QCoreApplication, QObject, Qt, Signal
 
@@ -42,7 +45,7 @@ class EngineProcess(QObject):
             target=serve, args=(their_commands, their_events), name="Hunch engine", daemon=True
         )
         self._process.start()
-        self.pid = self._process.pid
+        self.pid = cast(int, self._process.pid)
         # With our copies closed, the death of either side is an end of file for the other.
         their_commands.close()
         their_events.close()
@@ -69,6 +72,8 @@ class EngineProcess(QObject):
         """End the process at once; the jobs that it leaves unfinished fail with `reason`."""
         if self.alive:
             self._process.kill()
+            with contextlib.suppress(OSError):  # only a cluster's rank 0 leads a group
+                os.killpg(self.pid, signal.SIGKILL)
         self.alive = False
         self._outbox.put(None)
         listeners, self._listeners = self._listeners, {}

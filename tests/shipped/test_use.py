@@ -18,6 +18,7 @@ from engine.summary import summarise
 from tests.app.documents.test_readers import pdf, printed
 from tests.engine.seeing import Reference, noise, write_seeing_model
 from tests.mock_hub import REPO, Hub
+from tests.ranks import write_even_model
 from tests.shipped.conftest import CHECKOUT, ON_MAC, PATIENCE
 
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"  # the one that the bundled heads are for
@@ -60,6 +61,12 @@ def test_a_bundled_head_guesses_plain_decodings_reply(hunch, plain, head):
     reply = generate(hunch, "--model", MODEL, "--drafter", head, "--budget", 4)
     assert reply["token_ids"] == plain["token_ids"]
     assert reply["drafted"] > 0
+
+
+def test_it_starts_itself_as_a_second_rank(hunch, tmp_path):
+    options = "--model", write_even_model(tmp_path)
+    split, whole = generate(hunch, *options, "--ranks", 2), generate(hunch, *options)
+    assert split["token_ids"] == whole["token_ids"]
 
 
 def test_the_libraries_that_load_late_read_files_and_hold_a_schema(hunch, tiny_llama, tmp_path):

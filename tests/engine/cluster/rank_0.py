@@ -1,0 +1,119 @@
+"""What the tests run on rank 0. It has a process of its own, as a process joins one group ever."""
+
+import os
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
+from multiprocessing import get_context
+from unittest.mock import patch
+
+from engine.batch import play_out
+from engine.cluster.channel import BEAT_SECONDS
+from engine.cluster.cluster import Cluster
+from engine.cluster.hosts import read_hosts
+from engine.engine import Engine
+from engine.prefix import disk
+from engine.race.run import train_and_race
+from engine.records import Round
+from engine.summary import summarise
+from engine.train.job import TrainingJob
+from tests.engine.helpers import Scripted, prompt_tokens, request, rounds
+from tests.gpu import gpu_branches
+from tests.ranks import PATIENCE
+
+cluster = None
+lasting = ExitStack()
+
+
+@contextmanager
+def started(studio, as_gpu=False, **environment):
+    """Yields what calls a function of this file there."""
+    pool = ProcessPoolExecutor(1, get_context("spawn"), _join, (studio.hostfile, as_gpu))
+    with patch.dict(os.environ, studio.environment, HF_HUB_OFFLINE="1", **environment):
+        pid = pool.submit(os.getpid).result(PATIENCE)
+    try:
+        yield lambda work, *args, **options: pool.submit(work, *args, **options).result(PATIENCE)
+    finally:
+        os.kill(pid, 9)
+        pool.shutdown()
+
+
+def _join(hostfile, as_gpu):
+    global cluster
+    if as_gpu:
+        lasting.enter_context(gpu_branches())
+    cluster = Cluster(read_hosts(hostfile), lambda error: (print(error), os._exit(1)))
+
+
+def _engine(model, **options):
+    return closing(Engine(str(model), cluster=cluster, **options))
+
+
+def load(model):
+    with _engine(model) as engine:
+        return engine.target.shape
+
+
+def replies(model, requests, together=False, kv_bits=None):
+    """The rounds of each."""
+    with _engine(model, kv_bits=kv_bits) as engine:
+        if not together:
+            return [[e for e in engine.generate(each) if isinstance(e, Round)] for each in requests]
+        batch = engine.batch()
+        tickets = [batch.add(each) for each in requests]
+        played = play_out(batch)
+        assert batch.limit is None
+        return [played[ticket] for ticket in tickets]
+
+
+def scripted(model, prompt, reply):
+    """Drafts of `reply` with forks and wrong guesses: alone, and then twice in one pass."""
+    with _engine(model) as engine:
+        drafter = Scripted([*prompt_tokens(engine, prompt), *reply], wrong=[None, 1, 0, 2])
+        engine.registry.choose = lambda _: [drafter]
+        asked = request(prompt, max_tokens=len(reply), temperature=0, budget=8)
+        alone = [event for event in engine.generate(asked) if isinstance(event, Round)]
+        for _ in range(2):
+            engine.batch().add(asked)
+        return engine.target.shape, [alone, *play_out(engine.batch()).values()]
+
+
+def restarted(model, first, second):
+    """The second reply comes from another engine, which finds the first one's prompt on disk."""
+    disk.MIN_NEW_TOKENS = 1
+    for texts in (first, second):
+        with _engine(model) as engine:
+            engine.store_prefixes(1)
+            reply = summarise(rounds(engine, *texts, max_tokens=8, temperature=0))
+    return reply
+
+
+def follower_memory(model, prompt):
+    """What rank 1 holds: with the model, with a prompt's cache too, after `forget`, at the end."""
+
+    def held():
+        time.sleep(3 * BEAT_SECONDS)
+        return cluster.states()[1].held
+
+    with _engine(model) as engine:
+        seen = [held()]
+        rounds(engine, prompt, max_tokens=2, drafter="none")
+        seen.append(held())
+        engine.forget()
+        seen.append(held())
+    return [*seen, held()]
+
+
+def follower_waits_in_group(model):
+    """During a reply, and after it has been broken off."""
+    with _engine(model) as engine:
+        events = engine.generate(request("Hi", drafter="none"))
+        next(events)
+        during = cluster._followers_wait
+        events.close()
+        return during, cluster._followers_wait
+
+
+def train(model):
+    with _engine(model) as engine:
+        return list(train_and_race(engine, TrainingJob(minutes=0.02), lambda: False))[-1]
