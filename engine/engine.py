@@ -193,7 +193,7 @@ class Engine:
         self.replies.clear()
         self.saved_replies.clear()
         self.prefixes.clear()
-        self._free()
+        self.target.flush()
         if self.prefixes.disk.limit:
             erase_prefixes()
 
@@ -225,7 +225,7 @@ class Engine:
     def _free(self) -> None:
         gc.collect()
         mx.clear_cache()
-        self.target.set_busy(self.target.is_busy)  # idle ranks hear of the caches that have gone
+        self.target.flush()
 
     def _save(self) -> None:
         if self.statistics.calibration.bins:

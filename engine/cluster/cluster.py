@@ -13,19 +13,18 @@ from typing import Any, NoReturn
 
 import mlx.core as mx
 
-from engine.cluster import group, plans
+from engine.cluster import handshake, plans
 from engine.cluster.channel import BEAT_SECONDS
 from engine.cluster.hosts import Hosts
 from engine.cluster.plans import Plan, Step
-from engine.cluster.rank import Rank
+from engine.cluster.rank import Rank, answers
 from engine.records import RankState
 from models.base.errors import HunchError
 from models.base.faults import explain
 
-START_SECONDS = 20  # for every host to answer
 IMPORT_SECONDS = 60  # for a follower to be ready for its first plan
 STALL_SECONDS = 25  # that an exchange may take, beyond what its work is allowed
-BLAME_SECONDS = 4  # after an exchange has failed, for the rank at fault to show
+BLAME_SECONDS = 4  # after an exchange has failed, for a follower's own failure to be heard
 
 
 class Cluster:
@@ -42,14 +41,14 @@ class Cluster:
         self._unsent: deque[Step] = deque()  # a collected cache adds to it, on any thread
         self._followers_wait = False  # in the group, where waiting takes a whole core
         self._beats_left = math.inf  # for the exchange under way
-        self._failure: HunchError | None = None  # of rank 0's own
+        self._failure: str | None = None  # rank 0's own
         self._closed = threading.Event()
+        os.environ.update(variable.partition("=")[::2] for variable in hosts.envs)
         self._ranks = [Rank(hosts, number) for number in range(1, len(hosts))]
         atexit.register(self.close)
         threading.Thread(target=self._beat, daemon=True).start()
         try:
-            self._facts = self._greet()
-            self.group = self._connect()
+            self.group, self._facts = handshake.as_leader(hosts, self._ranks)
         except BaseException:
             self.close()
             raise
@@ -72,7 +71,7 @@ class Cluster:
 
     def set_busy(self, busy: bool) -> None:
         self.is_busy = busy
-        if not busy and (self._followers_wait or self._unsent):
+        if not (busy or self._closed.is_set()) and (self._followers_wait or self._unsent):
             self.flush()
 
     def flush(self, seconds: float = 0) -> None:
@@ -94,8 +93,8 @@ class Cluster:
             yield
         except Exception as error:  # noqa: BLE001 - after any, the ranks are out of step
             time.sleep(BLAME_SECONDS)
-            self._failure = HunchError(f"{self.hosts.name(0)} failed. {explain(error)}")
-            threading.Event().wait()
+            self._failure = str(explain(error))
+            _wait_for_the_end()
         except BaseException:
             self.close()
             raise
@@ -107,13 +106,13 @@ class Cluster:
         """Inside, rank 0 does its own part. Afterwards the list holds the followers' answers."""
         self.post(*step)
         self.flush(IMPORT_SECONDS)
-        answers: list[Any] = []
+        said: list[Any] = []
         try:
-            yield answers
+            yield said
         except Exception:
             self._answers()  # or they would be taken for the next step's
             raise
-        answers += self._answers()
+        said += self._answers()
 
     def time_exchange(self) -> float:
         self.post("time_exchanges")
@@ -125,58 +124,13 @@ class Cluster:
         for rank in self._ranks:
             rank.stop()
 
-    def _greet(self) -> list[group.Facts]:
-        own = group.facts()
-        theirs = [group.Facts(*said[:3]) for said in self._answers(START_SECONDS)]
-        for rank, facts in zip(self._ranks, theirs, strict=True):
-            for ours, other in zip(own.versions, facts.versions, strict=False):
-                if ours != other:
-                    raise HunchError(
-                        f"{rank.name} has {other}, but this machine has {ours}; "
-                        "install the same version of Hunch on both."
-                    )
-        return [own, *theirs]
-
-    def _connect(self) -> mx.distributed.Group:
-        """The counterpart of `_connect` in follower.py."""
-        hosts, backend = self.hosts, group.backend_of(self.hosts)
-        os.environ.update(variable.partition("=")[::2] for variable in hosts.envs)
-        with self._as_rank_0(), group.listening(hosts.listens_on(0), backend) as own:
-            self._tell(lambda rank: [hosts.listens_on(rank), backend])
-            addresses = [own, *self._answers(group.REACH_SECONDS)]
-            self._tell(lambda rank: addresses[hosts.connects_to(rank)])
-            group.reach(addresses[hosts.connects_to(0)])
-            self._answers(2 * group.REACH_SECONDS)
-        self._tell(lambda _: None)
-        self._answers(group.REACH_SECONDS)  # all have stopped listening
-        self._tell(lambda rank: group.settings(hosts, addresses, rank))
-        with self._as_rank_0():
-            joined = group.join(group.settings(hosts, addresses, 0))
-        self._answers(group.JOIN_SECONDS + 1)
-        return joined
-
-    @contextmanager
-    def _as_rank_0(self) -> Iterator[None]:
+    def _answers(self) -> list[Any]:
         try:
-            yield
-        except group.GroupError as error:
-            raise HunchError(f"{self.hosts.name(0)} {error}") from error
-
-    def _tell(self, message_for: Callable[[int], object]) -> None:
-        for number, rank in enumerate(self._ranks, start=1):
-            rank.tell(message_for(number))
-
-    def _answers(self, seconds: float = math.inf) -> list[Any]:
-        deadline = time.monotonic() + seconds
-        answers, refusals = [], []
-        for rank in self._ranks:
-            try:
-                answers.append(rank.answer(deadline))
-            except HunchError as refusal:
-                refusals.append(refusal)
-        if refusals:
-            raise refusals[0]
-        return answers
+            return answers(self._ranks)
+        except HunchError:
+            if any(rank.why_gone() for rank in self._ranks):
+                _wait_for_the_end()
+            raise
 
     def _beat(self) -> None:
         while not self._closed.wait(BEAT_SECONDS):
@@ -192,8 +146,20 @@ class Cluster:
                 self._on_lost(error)
 
     def _problem(self) -> HunchError | None:
-        problems = [*(rank.problem() for rank in self._ranks), self._failure]
+        """When a rank goes, the others fail too. So their failures count only if all answer."""
+        if gone := next(filter(None, (rank.why_gone() for rank in self._ranks)), None):
+            return gone
+        if any(rank.is_quiet for rank in self._ranks):
+            return None
+        for number, failure in enumerate([self._failure, *(rank.failure for rank in self._ranks)]):
+            if failure:
+                return HunchError(f"{self.hosts.name(number)} failed. {failure}")
         if self._beats_left < 0:
             names = ", ".join(host.ssh for host in self.hosts.hosts)
-            problems.append(HunchError(f"The link between {names} has stalled; check the cables."))
-        return next(filter(None, problems), None)
+            return HunchError(f"The link between {names} has stalled; check the cables.")
+        return None
+
+
+def _wait_for_the_end() -> None:
+    """The watching thread is about to call `on_lost`, and nothing else must be reported."""
+    threading.Event().wait()

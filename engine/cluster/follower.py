@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import mlx.core as mx
 
-from engine.cluster import group, plans
+from engine.cluster import group, handshake, plans
 from engine.cluster.channel import Channel
 from models.base.faults import explain
 
@@ -16,7 +16,7 @@ BLAME_SECONDS = 2
 def follow() -> NoReturn:
     channel = Channel(mx.get_active_memory)
     try:
-        _carry_out_plans(channel, _connect(channel))
+        _carry_out_plans(channel, handshake.as_follower(channel))
     except group.GroupError as error:
         channel.refuse(str(error))
     except Exception as error:  # noqa: BLE001 - the process's outer boundary
@@ -24,19 +24,6 @@ def follow() -> NoReturn:
         channel.fail(str(explain(error)))
     while True:  # until rank 0 ends it; MLX's own exit may wait for an exchange
         channel.receive()
-
-
-def _connect(channel: Channel) -> mx.distributed.Group:
-    channel.answer(group.facts())
-    with group.listening(*channel.receive()) as addresses:
-        channel.answer(addresses)
-        group.reach(channel.receive())
-        channel.answer()
-        channel.receive()
-    channel.answer()
-    joined = group.join(group.Settings(*channel.receive()))
-    channel.answer()
-    return joined
 
 
 def _carry_out_plans(channel: Channel, joined: mx.distributed.Group) -> NoReturn:

@@ -30,7 +30,7 @@ class GroupError(Exception):
 
 
 class Facts(NamedTuple):
-    """A rank's first answer. Every release must be able to read it."""
+    """A rank's first answer. Its fields must not change, or no release could name another."""
 
     versions: list[str]
     device: str

@@ -31,6 +31,7 @@ _numbers = itertools.count()
 
 def load_split(checkpoint: Checkpoint, kv_bits: int | None, cluster: Cluster) -> "SplitModel":
     check_split(checkpoint, len(cluster.hosts))
+    cluster.post("unload")  # what an engine that failed to start may have left
     try:
         _find(checkpoint, cluster)
         model = _load(checkpoint, cluster)
@@ -91,6 +92,9 @@ class SplitModel(Share):
     def set_busy(self, busy: bool) -> None:
         super().set_busy(busy)
         self._cluster.set_busy(busy)
+
+    def flush(self) -> None:
+        self._cluster.set_busy(self.is_busy)
 
     def close(self) -> None:
         _unload(self._cluster)

@@ -1,6 +1,7 @@
 """Rank 0's handle on one follower, which MLX's launcher starts here or through ssh."""
 
 import json
+import math
 import os
 import signal
 import threading
@@ -16,6 +17,7 @@ from engine.cluster.channel import BEAT_SECONDS, MARK, SILENT_BEATS, follower_co
 from engine.cluster.hosts import LOCAL, Hosts
 from models.base.errors import HunchError
 
+QUIET_BEATS = 2
 SSH_FAILED = 255
 NO_PROGRAM = (126, 127)  # a shell's exit statuses
 
@@ -24,10 +26,10 @@ class Rank:
     def __init__(self, hosts: Hosts, number: int) -> None:
         self.name, self._host = hosts.name(number), hosts.hosts[number].ssh
         self.held = 0  # bytes, in MLX
+        self.failure: str | None = None  # that it has reported
         self._answers: SimpleQueue[tuple[str, Any]] = SimpleQueue()
         self._has_spoken = False
         self._silent = 0  # beats
-        self._failure: str | None = None
         self._last_words = ""
         # The mask is inherited, so that Ctrl-C in a terminal stops a reply and not the ranks.
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
@@ -59,16 +61,17 @@ class Rank:
                 kind, value = self._answers.get(timeout=BEAT_SECONDS)
             except Empty:
                 if has_ended or time.monotonic() > deadline:
-                    raise self.problem() or self._no_answer() from None
+                    raise self.why_gone() or self._no_answer() from None
                 continue
             if kind == "refusal":
                 raise HunchError(f"{self.name} {value}")
             return value
 
-    def problem(self) -> HunchError | None:
-        """Why it can no longer take part, if it cannot."""
-        if self._failure:
-            return HunchError(f"{self.name} failed. {self._failure}")
+    @property
+    def is_quiet(self) -> bool:
+        return self._silent > QUIET_BEATS
+
+    def why_gone(self) -> HunchError | None:
         if (status := self._process.poll()) is not None:
             return self._ended(status)
         return self._no_answer() if self._has_spoken and self._silent > SILENT_BEATS else None
@@ -80,7 +83,7 @@ class Rank:
             self._process.wait(BEAT_SECONDS * SILENT_BEATS)
 
     def _write(self, line: str) -> None:
-        with suppress(OSError):  # `problem` tells of its end
+        with suppress(OSError):  # `why_gone` tells of its end
             os.write(self._process.stdin.fileno(), f"{line}\n".encode())
 
     def _read(self, stream: IO[bytes]) -> None:
@@ -99,7 +102,7 @@ class Rank:
         if kind == "held":
             self.held = value
         elif kind == "failure":
-            self._failure = value
+            self.failure = value
         else:
             self._answers.put((kind, value))
 
@@ -127,3 +130,17 @@ class Rank:
             f"{self.name} cannot run {follower_command()[0]} ({cause or f'status {status}'}); "
             "install this version of Hunch there, at the same path."
         )
+
+
+def answers(ranks: list[Rank], seconds: float = math.inf) -> list[Any]:
+    """Each one's next answer. The first refusal is raised once all have answered."""
+    deadline = time.monotonic() + seconds
+    said, refusals = [], []
+    for rank in ranks:
+        try:
+            said.append(rank.answer(deadline))
+        except HunchError as refusal:
+            refusals.append(refusal)
+    if refusals:
+        raise refusals[0]
+    return said

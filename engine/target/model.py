@@ -86,6 +86,9 @@ class Model:
         finally:
             self.set_busy(before)
 
+    def flush(self) -> None:
+        """Have resting ranks, if there are any, drop the caches that have gone."""
+
     def close(self) -> None:
         """Have the other ranks, if there are any, let go of it."""
 

@@ -10,7 +10,7 @@ import pytest
 from mlx._distributed_utils import common, launch
 from mlx_lm.utils import MODEL_REMAPPING
 
-from engine.cluster import cluster, group
+from engine.cluster import cluster, group, handshake
 from engine.cluster.hosts import chosen_hosts, read_hosts
 from engine.target.shard import check_split
 from models.base.errors import HunchError
@@ -144,7 +144,7 @@ def refusal_of(studio, monkeypatch):
 )
 def test_a_host_that_starts_no_rank_is_named(tmp_path, monkeypatch, first, said):
     if "sleep" in first:
-        monkeypatch.setattr(cluster, "START_SECONDS", 0)
+        monkeypatch.setattr(handshake, "START_SECONDS", 0)
     refusal = refusal_of(Studio(tmp_path, first), monkeypatch)
     assert refusal.startswith(STUDIO) and said in refusal
 
