@@ -40,7 +40,8 @@ def measure_costs(target: Model, on_step: Callable[[int, int], None]) -> Costs:
     short = staircase(rows, partial(_time_pass, context, sampler), on_step)
     slopes = _slopes(context, sampler, short)
     on_step(len(rows) + 1, len(rows) + 1)
-    return Costs([Step(n, short[n], float(s)) for n, s in zip(rows, slopes, strict=True)])
+    steps = [Step(n, short[n], float(s)) for n, s in zip(rows, slopes, strict=True)]
+    return Costs(steps, pipelines=target.pipelines)
 
 
 def staircase(

@@ -108,7 +108,6 @@ class SequenceFactory:
             budget=request.speculation.budget,
             forks=self.target.shape == Shape.TREE,
             greedy=sampler.process.greedy,
-            pipelines=self.target.pipelines,
             constraint=sampler.constraint,
             prediction=self._prediction(request, prompt) if request.prediction else None,
         )

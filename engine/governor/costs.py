@@ -49,6 +49,7 @@ class Costs:
     drafts: dict[str, DraftCost] = field(default_factory=dict)
     heat: float = 1.0  # how much slower than when measured the whole machine now runs
     drift: float = 0.0  # of wide passes since a plain step was last timed, as a logarithm
+    pipelines: bool = True  # if not, a plain step is a pass of one row, and is corrected as one
 
     @property
     def in_doubt(self) -> bool:
@@ -56,7 +57,7 @@ class Costs:
         return abs(self.drift) > DOUBTFUL
 
     def plain(self, context: int) -> float:
-        return self._seconds(self.steps[0], context)
+        return self._seconds(self.steps[0 if self.pipelines else 1], context)
 
     def passes(self, context: int) -> NDArray[np.float64]:
         """Seconds for a pass over a tree of 0, 1, 2… nodes.

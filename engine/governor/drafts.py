@@ -29,13 +29,12 @@ class Drafts:
         budget: int | None,
         forks: bool,
         greedy: bool,
-        pipelines: bool = True,
         constraint: Constraint | None = None,
         prediction: SuffixAutomaton | None = None,
     ) -> None:
         self.constraint, self._prediction = constraint, prediction
         # A grammar's mask needs the token that a pipelined step does not wait for.
-        self.pipelines = pipelines and not constraint
+        self.pipelines = costs.pipelines and not constraint
         self.drafters, self.costs, self._forks = drafters, costs, forks
         self.is_governed = bool(drafters) and budget is None
         self.nodes = budget or 0  # the most that a drafter is asked for
