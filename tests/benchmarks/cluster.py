@@ -34,8 +34,8 @@ def answer(model, ranks, tokens):
     cluster = hosts and cluster_of(hosts, ProgressLine(Terminal(stderr=True)))
     engine = Engine(model, cluster=cluster)
     replies = [
-        reply(engine, PROMPT, max_tokens=tokens, drafter=drafter, **SAMPLINGS[sampling])
-        for sampling, drafter in CASES
+        reply(engine, PROMPT, isolated=True, max_tokens=tokens, drafter=name, **SAMPLINGS[sampling])
+        for sampling, name in CASES
     ]
     if cluster:
         cluster.close()
