@@ -45,6 +45,7 @@ class Options(RequestOptions):
     model: str | None = None
     kv_bits: int | None = None
     hosts: Hosts | None = None
+    hostfile: Path | None = None  # that they were read from
     attachments: Files = ()
     json: bool = False
 
@@ -102,6 +103,7 @@ def read_options(arguments: Namespace) -> Options:
         model=named_model(arguments),
         kv_bits=arguments.kv_bits,
         hosts=read_cluster_options(arguments),
+        hostfile=arguments.hostfile,
         sampling=Sampling(**_given(arguments, Sampling)),
         speculation=Speculation(**speculation) if speculation else None,
         system=arguments.system,

@@ -41,7 +41,7 @@ def run(arguments: Namespace) -> int:
         ) from error
 
     model = options.model and model_name(options.model)
-    return run_window(replace(options, model=model), arguments.ask, arguments.hostfile)
+    return run_window(replace(options, model=model), arguments.ask)
 
 
 def has_display() -> bool:

@@ -89,14 +89,14 @@ class ModelsPage(QWidget):
         dialog.open()
 
     def _lay_out(self) -> None:
-        heading = column(label("Models", "title"), self.machine, gap=2)
         add = button("Add a folder…", partial(ask_for_model_folder, self, self.add_folder))
         ask = partial(ask_for_file, self, "Choose MLX’s host file", self.choose_hostfile)
         self.split = button("Several Macs…", ask)
         self.split.setToolTip("Split the model over the Macs in an MLX host file")
         tools = add, self.split, button("Token…", self.ask_for_token)
+        heading = column(row(label("Models", "title"), STRETCH, *tools), self.machine, gap=2)
         # Above the scrolled part, so that a message is seen wherever its cause lies.
-        top = column(row(heading, STRETCH, *tools), self.notices, self.errors, gap=12)
+        top = column(heading, self.notices, self.errors, gap=12)
         lists = self.finder, self.cluster, self.recommendation, self.downloads, self.installed
         self.scroll_area = QScrollArea(widgetResizable=True)
         self.scroll_area.setObjectName("library")

@@ -33,7 +33,7 @@ def info_plist() -> dict[str, object]:
         "CFBundleVersion": version("hunch"),
         "LSApplicationCategoryType": "public.app-category.productivity",
         "LSMinimumSystemVersion": OLDEST_SYSTEMS[target()],
-        "NSLocalNetworkUsageDescription": "Hunch serves other devices, or splits a model, if asked.",
+        "NSLocalNetworkUsageDescription": "Hunch can serve other devices, or share a model.",
         "NSPrincipalClass": "NSApplication",
         "NSRequiresAquaSystemAppearance": False,
     }

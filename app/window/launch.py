@@ -4,7 +4,6 @@ import platform
 import sys
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 
 from app.chat.conversation import Conversation
 from app.cli.options import Options
@@ -26,18 +25,18 @@ from models.base.errors import HunchError
 from models.base.home import hunch_home
 
 
-def run_window(options: Options, ask: str | None = None, hostfile: Path | None = None) -> int:
+def run_window(options: Options, ask: str | None = None) -> int:
     """Run until the user quits."""
     with claiming(hunch_home()) as is_only:
         if is_only:
-            return _run(_settings_with(options, hostfile), ask, named=options.model is not None)
+            return _run(_settings_with(options), ask, named=options.model is not None)
     if ask:
         raise HunchError("Hunch is already open; send the message there, or quit it first.")
     print("Hunch is already open. To start it with other options, quit it first.", file=sys.stderr)
     return 0
 
 
-def _settings_with(options: Options, hostfile: Path | None = None) -> SettingsStore:
+def _settings_with(options: Options) -> SettingsStore:
     """What is given holds for this launch; the rest is as remembered."""
     store, speculation = SettingsStore(), options.speculation
     given = {name: getattr(options, name) for name in ("model", "max_tokens", "system", "thinking")}
@@ -47,8 +46,8 @@ def _settings_with(options: Options, hostfile: Path | None = None) -> SettingsSt
         stop=options.stop,
         **{name: value for name, value in given.items() if value is not None},
     )
-    if hostfile:
-        store.override(hostfile=str(hostfile.absolute()))
+    if options.hostfile:
+        store.override(hostfile=str(options.hostfile.absolute()))
     elif options.hosts:
         store.override(hostfile=None, ranks=len(options.hosts))
     if speculation and speculation.drafter == "none":
