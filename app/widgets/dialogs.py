@@ -11,15 +11,18 @@ def ask_for_model_folder(beside: QWidget, take: Callable[[str], object]) -> None
 
 
 def ask_for_folder(beside: QWidget, title: str, take: Callable[[str], object]) -> None:
-    dialog = QFileDialog(beside.window(), title)
-    dialog.setFileMode(QFileDialog.FileMode.Directory)
-    dialog.fileSelected.connect(take)
-    open_sheet(dialog)
+    _ask_for_one(QFileDialog.FileMode.Directory, beside, title, take)
 
 
 def ask_for_file(beside: QWidget, title: str, take: Callable[[str], object]) -> None:
+    _ask_for_one(QFileDialog.FileMode.ExistingFile, beside, title, take)
+
+
+def _ask_for_one(
+    mode: QFileDialog.FileMode, beside: QWidget, title: str, take: Callable[[str], object]
+) -> None:
     dialog = QFileDialog(beside.window(), title)
-    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.setFileMode(mode)
     dialog.fileSelected.connect(take)
     open_sheet(dialog)
 

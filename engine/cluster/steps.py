@@ -2,7 +2,7 @@
 
 import gc
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -60,15 +60,15 @@ class Steps:
             mend = "copy it to the same path" if name.startswith("/") else "download it"
             self._channel.refuse(f"does not have {name}; {mend} there.")
             return
-        with self._answering(name) as answer:
+        with self._refusing_on_failure(name):
             self._checkpoint = locate(name, download=False)
-            answer(weights_mark(self._checkpoint))
+            self._channel.answer(weights_mark(self._checkpoint))
 
     def do_load(self, ranks_beside: list[int]) -> None:
         share_machine(ranks_beside[self._group.rank()])
-        with self._answering(self._checkpoint.name) as answer:
+        with self._refusing_on_failure(self._checkpoint.name):
             self._share = Share(self._checkpoint, self._group)
-            answer(self._share.arithmetic)
+            self._channel.answer(self._share.arithmetic)
         self._delete_sent()
 
     def do_unload(self) -> None:
@@ -151,10 +151,10 @@ class Steps:
         self._share.run(caches)
 
     @contextmanager
-    def _answering(self, name: str) -> Iterator[Callable[[object], None]]:
+    def _refusing_on_failure(self, name: str) -> Iterator[None]:
         """A model that fails to load is refused, and the cluster goes on."""
         try:
-            yield self._channel.answer
+            yield
         except (HunchError, RuntimeError, MemoryError, OSError) as error:
             self._channel.refuse(f"cannot load {name}. {explain(error)}")
 

@@ -62,7 +62,7 @@ class Model:
         self.kv_bits = kv_bits
         self.shape = Shape.NONE if plain_because else Shape.TREE  # until the probe lowers it
         self.limit = plain_because  # why the shape is less than a tree
-        self._language = getattr(network, "language_model", network)
+        self._language = language_model(network)
         self._body = getattr(self._language, "model", None)
         self.taps = Taps((), None) if plain_because else self._wire()
         # The graph's shape is known without running it.
@@ -213,6 +213,11 @@ class Model:
 
     def _native_caches(self) -> list[Any]:
         return make_prompt_cache(self.network)
+
+
+def language_model(network: Any) -> Any:
+    """A multimodal network holds it as a part."""
+    return getattr(network, "language_model", network)
 
 
 def _unadapted(layer: nn.Module) -> nn.Module:

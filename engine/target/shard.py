@@ -15,6 +15,7 @@ from mlx.nn.layers import distributed
 
 from engine.target.gated_delta import MIXERS
 from engine.target.load import fit_to_device, read_network
+from engine.target.model import language_model
 from engine.target.probe import describe
 from engine.target.wiring import intercept
 from models.base.errors import HunchError
@@ -51,11 +52,13 @@ def check_split(checkpoint: Checkpoint, ranks: int) -> None:
         raise HunchError(
             f"{name} cannot be split with its adapter; merge the two with `mlx_lm.fuse` first."
         )
-    if not _owner(read_network(checkpoint)):
+    network = read_network(checkpoint)
+    if not _owner(network):
         kind = checkpoint.config.get("model_type")
         raise HunchError(f"{name} cannot be split, as mlx-lm does not split {kind} models; {mend}.")
-    if problem := _problem(checkpoint, ranks):
-        others = [str(n) for n in SUGGESTED_RANKS if n != ranks and not _problem(checkpoint, n)]
+    if problem := _problem(network, ranks):
+        counts = (count for count in SUGGESTED_RANKS if count != ranks)
+        others = [str(n) for n in counts if not _problem(read_network(checkpoint), n)]
         mend = f"use {' or '.join(others)}" if others else mend
         raise HunchError(f"{name} cannot be split over {ranks} ranks, as {problem}; {mend}.")
 
@@ -65,8 +68,8 @@ def load_share(checkpoint: Checkpoint, group: mx.distributed.Group) -> Any:
     network = read_network(checkpoint)
     _shard(network, group)
     partial_sums = _make_plain(network, group.rank())
-    if group.rank() and "lm_head" in _language(network):
-        _language(network).lm_head = nn.Identity()
+    if group.rank() and "lm_head" in language_model(network):
+        language_model(network).lm_head = nn.Identity()
     fit_to_device(network)
     modules = dict(network.named_modules())
     for path in partial_sums:
@@ -74,27 +77,24 @@ def load_share(checkpoint: Checkpoint, group: mx.distributed.Group) -> Any:
     return network
 
 
-def _language(network: Any) -> Any:
-    return getattr(network, "language_model", network)
-
-
 def _owner(network: Any) -> Any:
     """Of the `shard` method, if there is one."""
-    return next((each for each in (network, _language(network)) if hasattr(each, "shard")), None)
+    return next(
+        (each for each in (network, language_model(network)) if hasattr(each, "shard")), None
+    )
 
 
 def _shard(network: Any, group: Any) -> None:
-    language = _language(network)
+    language = language_model(network)
     output_layer = language.get("lm_head")
     _owner(network).shard(group)
     if language.get("lm_head") is not output_layer:
         language.lm_head, language.sharding_group = output_layer, None
 
 
-def _problem(checkpoint: Checkpoint, ranks: int) -> str | None:
-    """`shard` rounds a count of heads down without a word, and may then give wrong logits."""
-    network, failure = read_network(checkpoint), None
-    before = _head_counts(network)
+def _problem(network: Any, ranks: int) -> str | None:
+    """Cuts `network` to see. `shard` rounds a count of heads down, and may give wrong logits."""
+    before, failure = _head_counts(network), None
     try:
         _shard(network, _TrialGroup(ranks))
     except (ValueError, AssertionError, ArithmeticError, AttributeError) as error:
