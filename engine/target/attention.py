@@ -41,7 +41,7 @@ def _attention(
     if _suits_cpu(queries, cache, mask, sinks) and _scores(queries, keys) >= WIDE_ATTENTION:
         return attend(queries, keys, values, scale, mask)
     is_ours = isinstance(cache, AttentionCache)
-    if is_ours and not on_cpu() and (rows := rows_at_once(queries, keys, values)):
+    if is_ours and not on_cpu() and (rows := rows_at_once(queries, keys, values, mask)):
         return attend_in_parts(queries, keys, values, scale, mask, sinks, rows)
     return scaled_dot_product_attention(queries, keys, values, cache, scale, mask, sinks)
 

@@ -75,21 +75,25 @@ def test_a_compiled_layer_keeps_any_part_of_a_pass(family, tmp_path):
 
 @pytest.mark.parametrize("mask", ["causal", "tree", None])
 @pytest.mark.parametrize(
-    ("rows", "group", "parts"),
+    ("rows", "group", "key_heads", "of_a_tree", "of_others"),
     [
-        (8, 4, [8]),
-        (9, 4, [8, 1]),
-        (6, 6, [5, 1]),
-        (16, 1, [8, 8]),
-        (5, 16, [2, 2, 1]),
-        (17, 4, [17]),
+        (8, 4, 2, [8], [8]),
+        (9, 4, 2, [8, 1], [8, 1]),
+        (8, 6, 2, [5, 3], [8]),
+        (8, 6, 1, [5, 3], [5, 3]),
+        (16, 6, 2, [5, 5, 5, 1], [8, 8]),
+        (5, 32, 2, [1] * 5, [4, 1]),
+        (17, 4, 2, [17], [17]),
     ],
 )
-def test_attention_is_split_to_fit_metals_kernel(rows, group, parts, mask, monkeypatch):
+def test_attention_is_split_only_to_fit_metals_kernels(
+    rows, group, key_heads, of_a_tree, of_others, mask, monkeypatch
+):
+    parts = of_a_tree if mask == "tree" else of_others
     random = np.random.default_rng(0)
     queries, keys, values = (
         mx.array(random.normal(size=(1, *shape, 64)), mx.float32)
-        for shape in ((group, rows), (1, 1024), (1, 1024))
+        for shape in ((group * key_heads, rows), (key_heads, 1024), (key_heads, 1024))
     )
     mask = mx.array(random.random((rows, 1024)) < 0.5) if mask == "tree" else mask
     whole, calls = mx.fast.scaled_dot_product_attention, []
