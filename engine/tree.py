@@ -71,11 +71,7 @@ class Tree:
 
     @cached_property
     def lineages(self) -> list[tuple[int, ...]]:
-        """For each row, the rows that lead from the root to it, both included."""
-        lineages: list[tuple[int, ...]] = [(0,)]
-        for row, parent in enumerate(self.parents, start=1):
-            lineages.append((*lineages[parent + 1], row))
-        return lineages
+        return lineages(self.parents)
 
     @property
     def depths(self) -> list[int]:
@@ -88,6 +84,14 @@ class Tree:
 
 def _shifted(nodes: Sequence[Node], by: int) -> list[Node]:
     return [n if n.parent == ROOT else n._replace(parent=n.parent + by) for n in nodes]
+
+
+def lineages(parents: Sequence[int]) -> list[tuple[int, ...]]:
+    """For each row, the rows that lead from the root to it, both included."""
+    found: list[tuple[int, ...]] = [(0,)]
+    for row, parent in enumerate(parents, start=1):
+        found.append((*found[parent + 1], row))
+    return found
 
 
 def chain_parents(length: int) -> tuple[int, ...]:

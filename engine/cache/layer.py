@@ -12,6 +12,7 @@ class Layout(NamedTuple):
 
     positions: mx.array  # of every pending row, this pass's last
     sees: mx.array  # [this pass's rows, pending rows]: true for its ancestors and itself
+    parents: tuple[int, ...] = ()  # as in `Tree`, if the pass is one whole draft tree
 
 
 class AxisPositions(NamedTuple):

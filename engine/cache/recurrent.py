@@ -1,4 +1,4 @@
-"""Recurrent state, which cannot forget a row and so is rebuilt up to the last one kept."""
+"""Recurrent state, which cannot forget a row and so is rebuilt from the rows that are kept."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -8,12 +8,15 @@ from mlx_lm.models.cache import ArraysCache
 
 from engine.cache.layer import Layout
 
+Replay = Callable[[tuple[int, ...]], object]
+
 
 @dataclass
 class _PendingPass:
     rows: int
     before: list[Any]
-    replay: Callable[[int], object] | None = None
+    parents: tuple[int, ...]
+    replay: Replay | None = None
 
 
 class RecurrentCache(ArraysCache):
@@ -22,24 +25,29 @@ class RecurrentCache(ArraysCache):
         self._length = 0
         self._passes: list[_PendingPass] = []
 
-    def begin(self, rows: int, layout: Layout | None) -> None:
-        if layout is not None:
-            raise ValueError("A recurrent layer ignores the tree mask; it takes chains only.")
-        self._passes.append(_PendingPass(rows, list(self.cache)))
+    @property
+    def parents(self) -> tuple[int, ...]:
+        """Of the current pass's nodes if it is a tree, and none if it is a chain."""
+        return self._passes[-1].parents if self._passes else ()
 
-    def set_replay(self, replay: Callable[[int], object]) -> None:
-        """`replay(n)` reruns the layer on the current pass's first n rows, without its weights."""
+    def begin(self, rows: int, layout: Layout | None) -> None:
+        if self.parents or (layout and not layout.parents):
+            raise ValueError("A recurrent layer takes a tree only whole, and then needs a commit.")
+        self._passes.append(_PendingPass(rows, list(self.cache), layout.parents if layout else ()))
+
+    def set_replay(self, replay: Replay) -> None:
+        """`replay(rows)` reruns the layer on that path of the current pass, without its weights."""
         self._passes[-1].replay = replay
 
     def commit(self, rows: Sequence[int]) -> None:
         passes, self._passes = self._passes, []
         self._length += len(rows)
-        left = len(rows)
+        first = 0
         for step in passes:
-            if left < step.rows:
-                self._keep(step, left)
+            if len(rows) < first + step.rows:
+                self._keep(step, tuple(row - first for row in rows[first:]))
                 return
-            left -= step.rows
+            first += step.rows
 
     def reaches(self, position: int) -> bool:
         return position == self._length
@@ -58,9 +66,9 @@ class RecurrentCache(ArraysCache):
     def restore(self, saved: list[Any]) -> None:
         self.cache, self._length = saved
 
-    def _keep(self, step: _PendingPass, rows: int) -> None:
+    def _keep(self, step: _PendingPass, rows: tuple[int, ...]) -> None:
         self.cache = step.before
-        if rows == 0:
+        if not rows:
             return
         if step.replay is None:
             raise ValueError("This recurrent layer cannot keep part of a pass.")

@@ -132,10 +132,10 @@ class Steps:
         caches: list[int],
         tokens: list[int],
         embeddings: mx.array | None,
-        layout: list[mx.array] | None,
+        layout: list[Any] | None,
     ) -> None:
         with self._passing(jitter, caches) as (cache,):
-            given = Layout(*layout) if layout else None
+            given = Layout(layout[0], layout[1], tuple(layout[2])) if layout else None
             self._share.score(mx.array(tokens), cache, (), embeddings, given)
 
     def do_score_batch(self, jitter: float, caches: list[int], tokens: list[list[int]]) -> None:

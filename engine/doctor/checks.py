@@ -27,7 +27,7 @@ CACHES = {
     "Plain cache": Build("llama"),
     "Quantized cache": Build("llama", kv_bits=8),
     "Sliding-window cache": Build("gemma3_text"),
-    "Recurrent cache": Build("qwen3_5", refuses=frozenset({"lookahead"})),
+    "Recurrent cache": Build("qwen3_5"),
     "Chunked cache": Build(
         "llama4", changes={"text_config": _CHUNKED}, refuses=frozenset({"lookahead"})
     ),

@@ -36,6 +36,6 @@ def _builds(ranks: int) -> dict[str, Build]:
     refuses = frozenset({"self"})
     return {
         "Dense model": Build("llama", None, sizes, refuses),
-        "Hybrid model": Build("qwen3_5", None, sizes | recurrent, refuses | {"lookahead"}),
+        "Hybrid model": Build("qwen3_5", None, sizes | recurrent, refuses),
         "Mixture of experts": Build("qwen3_moe", 8, sizes | experts, refuses),
     }

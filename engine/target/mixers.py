@@ -88,8 +88,7 @@ class _Mixer:
 
     def _project(self, name: int, linear: Projection, x: mx.array) -> mx.array:
         if self._replaying is not None:
-            # A projection of all rows is cut to those kept; Mamba projects some row by row.
-            return next(self._replaying[name])[:, : x.shape[1] if x.ndim > 2 else None]
+            return next(self._replaying[name])
         projected = self._packed.project(name, linear, x) if self._packed else linear(x)
         if self._recording is not None:
             self._recording.setdefault(name, []).append(projected)
@@ -117,11 +116,12 @@ class _Mixer:
             return mixer(x, *args, **kwargs)
         recorded = self._recording = {}
 
-        def replay(rows: int) -> None:
+        def replay(rows: tuple[int, ...]) -> None:
             # Only the state is wanted: the mixer's output stays lazy and is never computed.
-            self._replaying = {name: iter(projected) for name, projected in recorded.items()}
+            kept = partial(_kept, rows, x.shape[1])
+            self._replaying = {name: map(kept, projected) for name, projected in recorded.items()}
             try:
-                mixer(x[:, :rows], *args, **kwargs)
+                mixer(kept(x), *args, **kwargs)
             finally:
                 self._replaying = None
 
@@ -130,6 +130,13 @@ class _Mixer:
             return mixer(x, *args, **kwargs)
         finally:
             self._recording = None
+
+
+def _kept(rows: tuple[int, ...], count: int, x: mx.array) -> mx.array:
+    """These of a pass's `count` rows. Mamba projects some rows singly, and those stay whole."""
+    if x.ndim < 3 or x.shape[1] != count:
+        return x
+    return x[:, : len(rows)] if rows[-1] == len(rows) - 1 else x[:, mx.array(rows)]
 
 
 def _input_name(mixer: nn.Module) -> str:

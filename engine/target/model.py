@@ -14,7 +14,7 @@ from engine.cache.cache import Cache, stand_in
 from engine.cache.layer import Layout
 from engine.cache.packed import Packing, pack
 from engine.cpu.backend import on_cpu, threads_for
-from engine.target.gated_delta import compile_gated_delta
+from engine.target.gated_delta import compile_gated_delta, wire_gated_delta
 from engine.target.mixers import wire_mixers
 from engine.target.wiring import Taps, wire_positions
 from engine.tree import chain_parents
@@ -201,6 +201,7 @@ class Model:
 
     def _wire(self) -> Taps:
         wire_positions(self.network)
+        wire_gated_delta(self.network)  # first, so that it is given one sequence at a time
         wire_mixers(self.network)
         if not on_cpu():
             compile_gated_delta(self.network)
@@ -243,4 +244,4 @@ def _layout(parents: tuple[int, ...], positions: list[int]) -> Layout | None:
     sees = np.eye(len(positions), dtype=bool)
     for row, parent in enumerate(parents, start=1):
         sees[row] |= sees[parent + 1]
-    return Layout(mx.array(positions), mx.array(sees))
+    return Layout(mx.array(positions), mx.array(sees), parents)

@@ -12,6 +12,7 @@ from engine.cache.attention import ChunkedAttentionCache
 from engine.cache.cache import Cache
 from engine.cache.recurrent import RecurrentCache
 from engine.records import ROOT
+from engine.target.gated_delta import gated_delta_layers
 from engine.target.model import Model, PassPlan, Shape
 from engine.tree import chain_parents
 from models.base.faults import raise_if_disk_full
@@ -132,7 +133,8 @@ def _problem(model: Model, shape: Shape, reference: _Reference) -> str | None:
         layers = model.new_cache().layers
     except ValueError as error:
         return str(error)
-    if shape == Shape.TREE and any(isinstance(layer, RecurrentCache) for layer in layers):
+    recurrent = sum(isinstance(layer, RecurrentCache) for layer in layers)
+    if shape == Shape.TREE and recurrent > len(gated_delta_layers(model.network)):
         return "its recurrent layers cannot follow a fork"
     if shape == Shape.TREE and any(isinstance(layer, ChunkedAttentionCache) for layer in layers):
         return "its chunked attention cannot follow a fork"

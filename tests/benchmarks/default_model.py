@@ -15,6 +15,7 @@ from unittest import mock
 from engine.governor.statistics import DrafterStatistics
 from engine.records import Round
 from engine.request import Message, Request, Sampling, Speculation
+from engine.target.model import Shape
 from tests.gpu import IS_REAL, mx
 from tests.rehearsal.checkpoints import FAMILIES, HYBRID, multimodal
 from tests.rehearsal.device import counting, drafting_at
@@ -55,10 +56,13 @@ def metal_graph():
         shape = *scales.shape[:-1], scales.shape[-1] * group_size
         return mx.depends(equal_rows(shape, scales.dtype), [packed, scales, biases])
 
+    def attention(q, k, v, mask=None, **_):
+        return mx.depends(q, [k, v, *([mask] if isinstance(mask, mx.array) else [])])
+
     kernels = {
         "rms_norm": lambda x, *_, **__: mx.softmax(x, axis=-1),  # which also keeps values bounded
         "rope": lambda x, *_, **__: mx.contiguous(x),
-        "scaled_dot_product_attention": lambda q, k, v, **_: mx.depends(q, [k, v]),
+        "scaled_dot_product_attention": attention,
     }
     with (
         mock.patch("mlx_lm.models.gated_delta.gated_delta_ops", gated_delta),
@@ -135,6 +139,7 @@ def arms(folder, depth):
         nullcontext() if IS_REAL else mock.patch("engine.decode.measure.ROWS", (1, depth + 1)),
         mac_with(FAMILY, 4, folder, compiles=True) as mac,
     ):
+        mac.engine.target.shape = Shape.CHAIN  # tree_cost.py counts what a tree adds
         mac.engine.prepare(Speculation("mtp"))  # `auto` would go on without a head that fails
         network, _ = load_model(mac.engine.target.checkpoint.folder)
         ours = partial(our_rounds, mac.engine)

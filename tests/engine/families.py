@@ -116,7 +116,7 @@ FAMILIES = {
     # With few index heads, many keys tie at a score of zero.
     "deepseek_v32": Family(LATENT | {"index_topk": THRESHOLD, "index_n_heads": 32}),
     "llama4": Family(nested("llama4_text", LLAMA4), Shape.CHAIN, batches=False),
-    **{name: Family({}, Shape.CHAIN) for name in ("qwen3_5", "qwen3_5_moe", "qwen3_next")},
+    **{name: Family({}) for name in ("qwen3_5", "qwen3_5_moe", "qwen3_next")},
     "kimi_linear": Family(LATENT | KIMI, Shape.CHAIN),
     "falcon_h1": Family(FALCON_H1, Shape.CHAIN),
     "nemotron_h": Family(MAMBA | NEMOTRON_H, Shape.CHAIN),

@@ -43,8 +43,7 @@ def check_rejections(engine, monkeypatch, kv_bits=None):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_rejection_at_each_depth(tiny_model, monkeypatch, family):
     engine = Engine(tiny_model(family))
-    hybrid = family.startswith(("qwen3_5", "qwen3_next"))
-    assert engine.target.shape == (Shape.CHAIN if hybrid else Shape.TREE)
+    assert engine.target.shape == Shape.TREE
     check_rejections(engine, monkeypatch)
 
 

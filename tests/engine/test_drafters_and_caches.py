@@ -32,8 +32,8 @@ HEADS = ["mtp", "eagle", "medusa", "dflash", "dspark"]
 FURTHER = ["lookahead", "self", "medusa", "dflash", "dspark"]
 PAIRS = [
     *product(CACHES, ["ngram", "recycle", "draft", "mtp", "eagle"]),
-    # These heads keep the same cache whatever the target's, and lookahead needs trees.
-    *product(["recurrent"], ["self", "medusa", "dflash", "dspark"]),
+    # These heads keep the same cache whatever the target's.
+    *product(["recurrent"], FURTHER),
     *product(["window"], ["self", "lookahead"]),
 ]
 
@@ -96,11 +96,10 @@ def test_real_drafts_leave_the_text_alone_under_both_rules(tiny_model, random_he
     family, kv_bits = CACHES[cache]
     folder = tiny_model(family)
     engine = Engine(folder, kv_bits=kv_bits)
-    kinds = [kind for kind in FURTHER if (kind, cache) != ("lookahead", "recurrent")]
     sampled = {"temperature": 1.0, "top_k": 40, "repetition_penalty": 1.2, "seed": 1}
     for options in (sampled | {"acceptance": "coupled"}, {"acceptance": "rejection"}):
         plain = reply(engine, "hi", drafter="none", max_tokens=8, **options)
-        for kind in kinds:
+        for kind in FURTHER:
             source = random_head(folder, kind) if kind in HEADS else None
             drafter = {"drafter": kind, "drafter_model": source, "budget": 12}
             got = reply(engine, "hi", max_tokens=8, **drafter, **options)

@@ -4,6 +4,7 @@ import pytest
 
 from engine.engine import Engine
 from engine.summary import summarise
+from engine.target.model import Shape
 from tests.engine.helpers import (
     Scripted,
     mlx_lm_greedy,
@@ -28,9 +29,10 @@ def test_every_budget_gives_the_plain_tokens(engine, tiny_llama, drafter):
         assert budget is None or got.drafted
 
 
-@pytest.mark.parametrize("family", ["llama", "qwen3_5"], ids=["tree", "chain"])
-def test_penalties_hold_at_every_node(tiny_model, monkeypatch, family):
+@pytest.mark.parametrize(("family", "shape"), [("llama", Shape.TREE), ("qwen3_5", Shape.CHAIN)])
+def test_penalties_hold_at_every_node(tiny_model, monkeypatch, family, shape):
     engine = Engine(tiny_model(family))
+    engine.target.shape = shape
     expected = mlx_lm_greedy(engine, "a", max_tokens=120, **PENALTIES)
     assert expected != mlx_lm_greedy(engine, "a", max_tokens=120)
     assert reply(engine, "a", drafter="none", max_tokens=120, **PENALTIES).token_ids == expected

@@ -34,13 +34,16 @@ def waits(engine, drafter, drafts=True):
         return {waited for _, waited in differences(steps, 8, partial(astuple, counts))}
 
 
-@pytest.mark.parametrize("name", ["qwen3_5", "gemma4"])
-def test_a_chain_waits_once_and_a_tree_twice(name, tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("name", "shape"), [("qwen3_5", Shape.CHAIN), ("qwen3_5", Shape.TREE), ("gemma4", Shape.TREE)]
+)
+def test_a_chain_waits_once_and_a_tree_twice(name, shape, tmp_path, monkeypatch):
     monkeypatch.setattr("engine.decode.measure.ROWS", (1, 4))
     # Random weights are never worth a row, and a round without one would be pipelined.
     monkeypatch.setattr("engine.governor.drafts.Drafts.best", whole_offer)
     with mac_with(FAMILIES[name], 4, tmp_path) as mac:
-        expected = 2 if mac.engine.target.shape == Shape.TREE else 1
+        mac.engine.target.shape = shape
+        expected = 2 if shape == Shape.TREE else 1
         assert waits(mac.engine, "none", drafts=False) == {1}
         assert waits(mac.engine, "mtp") == {expected}
         monkeypatch.setattr("engine.drafters.ngram.NgramDrafterState.propose", one_guess)
@@ -59,7 +62,7 @@ def one_guess(*_):
 def test_a_compiled_layer_keeps_any_part_of_a_pass(family, tmp_path):
     with gpu_branches(compiles=True):
         model = load_model(locate(tiny.write_model(tmp_path, family, num_hidden_layers=4)))
-        assert model.shape == Shape.CHAIN
+        assert model.shape == Shape.TREE
         text, wrong = list(range(10, 24)), [7, 8, 9]
         expected = model.network(mx.array([text]))[0]
         cache = model.new_cache()

@@ -91,7 +91,7 @@ def test_the_gpus_branches_do_too(tmp_path):
     studio = Studio(tmp_path / "ssh", PYTHONPATH=f"{tmp_path}:{ROOT}")
     model = write_even_model(tmp_path / "model", "qwen3_5", bits=4)
     with rank_0.started(studio, as_gpu=True) as call:
-        check_drafts(call, model, Shape.CHAIN)
+        check_drafts(call, model, Shape.TREE)
 
 
 @pytest.mark.parametrize("family", ["qwen3_5", "qwen3_moe"])
