@@ -8,6 +8,7 @@ from mlx_lm.models.base import create_causal_mask
 
 from engine.cache.layer import AxisPositions, Layout, share
 from engine.cache.quantized import Quantized
+from engine.cache.segmented import Segmented
 
 GROWTH = 256  # slots added at a time
 
@@ -33,6 +34,7 @@ class AttentionCache:
         self._layout: Layout | None = None
         # Gathering a path from the buffers themselves would stop MLX updating them in place.
         self._pending_parts: list[list[mx.array]] = []
+        self._defers = False  # whether the pending rows are left out of the buffers
 
     # What mlx-lm's layers call.
 
@@ -49,6 +51,8 @@ class AttentionCache:
     def make_mask(
         self, rows: int, return_array: bool = False, window_size: int | None = None
     ) -> mx.array | str | None:
+        if return_array:  # the layer computes its own attention, from keys in one array
+            self._defers = False
         # PLaMo 3 asks for a key more than its cache keeps. A draft must see what a plain step sees.
         window = min(filter(None, (window_size, self.window)), default=None)
         if self._layout is not None:
@@ -64,14 +68,18 @@ class AttentionCache:
     def update_and_fetch(self, keys: mx.array, values: mx.array) -> tuple[Any, Any]:
         parts = self._pack(keys, values)
         self._fetched_from = self._first_visible()
-        self._reserve(parts, keys.shape[2])
-        self._write(self._length + self._pending, parts)
+        if not self._defers:
+            self._reserve(parts, keys.shape[2])
+            self._write(self._length + self._pending, parts)
         self._pending += keys.shape[2]
         self._pending_parts.append(parts)
         return self.keys_and_values()
 
     def keys_and_values(self) -> tuple[Any, Any]:
         """What this pass has fetched, for later layers that share it (Gemma 3n)."""
+        if self._defers:
+            keys, values = map(Segmented, self.committed(), self._joined_pending())
+            return keys, values
         return self._unpack(self._read(self._fetched_from, self._length + self._pending))
 
     # Layers with a sparse index reassign these buffers, to have them evaluated with their output.
@@ -97,14 +105,20 @@ class AttentionCache:
     def begin(self, rows: int, layout: Layout | None) -> None:
         self._layout = layout
 
+    def defer_writes(self) -> None:
+        """Leave the buffers as they are until the next commit, if they hold plain keys in full."""
+        if len(self.state) == 2 and self.window is None and not self._pending:
+            self._defers = True
+
     def commit(self, rows: Sequence[int]) -> None:
-        if self._pending_parts and list(rows) != list(range(len(rows))):
-            index = mx.array(list(rows))
-            columns = zip(*self._pending_parts, strict=True)
-            pending = [mx.concatenate(list(column), axis=2) for column in columns]
-            self._write(self._length, [mx.take(part, index, axis=2) for part in pending])
+        self._pending = 0
+        if rows and self._pending_parts and (self._defers or list(rows) != list(range(len(rows)))):
+            index = mx.array([[[[row] for row in rows]]])
+            kept = [mx.take_along_axis(part, index, axis=2) for part in self._joined_pending()]
+            self._reserve(kept, len(rows))
+            self._write(self._length, kept)
         self._length += len(rows)
-        self._pending, self._pending_parts, self._layout, self.axes = 0, [], None, None
+        self._pending_parts, self._defers, self._layout, self.axes = [], False, None, None
 
     def reaches(self, position: int) -> bool:
         return self._window_start(position) >= self._first
@@ -148,6 +162,10 @@ class AttentionCache:
 
     def _unpack(self, parts: list[mx.array]) -> tuple[Any, Any]:
         return parts[0], parts[1]
+
+    def _joined_pending(self) -> list[mx.array]:
+        columns = zip(*self._pending_parts, strict=True)
+        return [mx.concatenate(list(column), axis=2) for column in columns]
 
     def _window_start(self, position: int) -> int:
         return 0 if self.window is None else max(0, position - self.window + 1)

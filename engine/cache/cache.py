@@ -38,6 +38,17 @@ class Cache:
         self.pending += rows
         return self._for_model
 
+    def begin_draft(self, rows: int, layout: Layout | None = None) -> list[Any]:
+        """`begin` for a head's draft step, which is built while the step before it still runs.
+
+        Metal holds an operation's inputs until its command buffer ends, so a write would copy the
+        whole of a buffer that the earlier step reads. The rows are kept beside it instead.
+        """
+        for layer in self.layers:
+            if isinstance(layer, AttentionCache) and not on_cpu():
+                layer.defer_writes()
+        return self.begin(rows, layout)
+
     def place(self, shift: int, axes: AxisPositions | None = None) -> None:
         """Shift the positions of all later passes. The next one may have `axes` instead."""
         self.shift = shift

@@ -5,7 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import mlx.core as mx
-from mlx_lm.models.base import create_causal_mask, quantized_scaled_dot_product_attention
+from mlx_lm.models.base import quantized_scaled_dot_product_attention
+
+from engine.cache.unfused import attend_unfused
 
 
 @dataclass(frozen=True)
@@ -15,6 +17,10 @@ class Quantized:
     parts: Sequence[mx.array]  # the packed values, their scales and their biases
     group_size: int
     bits: int
+
+    @property
+    def heads(self) -> int:
+        return self.parts[0].shape[1]
 
     def dequantized(self) -> mx.array:
         packed, scales, biases = self.parts
@@ -39,16 +45,4 @@ def attend_quantized(
         return quantized_scaled_dot_product_attention(
             queries, parts[0], parts[1], scale, mask, keys.group_size, keys.bits
         )
-    batch, heads, rows, width = queries.shape
-    _, key_heads, length, _ = keys.parts[0].shape
-    # The query heads that share a key head become rows of one product.
-    grouped = (queries * scale).reshape(batch, key_heads, -1, width)
-    scores = keys.multiply(grouped, transpose=True).reshape(batch, heads, rows, length)
-    if mask is not None:
-        visible = create_causal_mask(rows, length - rows) if isinstance(mask, str) else mask
-        scores = mx.where(visible, scores, -mx.inf)
-    # A sink is one more score for each head, with no value behind it.
-    sink = mx.broadcast_to(sinks.astype(scores.dtype)[:, None, None], (batch, heads, rows, 1))
-    weights = mx.softmax(mx.concatenate([scores, sink], axis=-1), axis=-1, precise=True)[..., :-1]
-    mixed = values.multiply(weights.reshape(batch, key_heads, -1, length), transpose=False)
-    return mixed.reshape(batch, heads, rows, -1)
+    return attend_unfused(queries, keys, values, scale, mask, sinks)

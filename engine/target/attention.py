@@ -1,4 +1,4 @@
-"""Routes a layer's attention: mlx-lm's, the CPU's, a quantized or split one, or one a sequence."""
+"""Routes a layer's attention: mlx-lm's, the CPU's, an unfused or split one, or one a sequence."""
 
 import sys
 from typing import Any
@@ -10,6 +10,8 @@ from mlx_lm.models.base import scaled_dot_product_attention
 from engine.cache.attention import AttentionCache
 from engine.cache.packed import PerSequence
 from engine.cache.quantized import Quantized, attend_quantized
+from engine.cache.segmented import Segmented
+from engine.cache.unfused import attend_unfused
 from engine.cpu.backend import attend, attend_packed, on_cpu
 from engine.target.split_attention import attend_in_parts, rows_at_once
 
@@ -38,6 +40,8 @@ def _attention(
         return _attend_each(queries, keys, values, scale, mask, sinks)
     if isinstance(keys, Quantized):
         return attend_quantized(queries, keys, values, scale, mask, sinks)
+    if isinstance(keys, Segmented):
+        return attend_unfused(queries, keys, values, scale, mask, sinks)
     if _suits_cpu(queries, cache, mask, sinks) and _scores(queries, keys) >= WIDE_ATTENTION:
         return attend(queries, keys, values, scale, mask)
     is_ours = isinstance(cache, AttentionCache)
