@@ -5,16 +5,14 @@ reads one number a level, and stops where the next level is not worth its time.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import mlx.core as mx
 
 from engine.cache.layer import Layout
-from engine.cpu.backend import logsumexp
 from engine.drafters.protocol import Budget
+from engine.drafters.scorer import DraftScorer
 from engine.records import ROOT
-from engine.sampling.ranking import top
-from engine.sampling.sampler import Purpose, Sampler
 from engine.tree import Node, Tree, best_first, floats, ints, subtree
 
 BEAM = 4  # branches that grow at each level; so few rows cost little more than one
@@ -24,54 +22,17 @@ CHILDREN = 6
 Step = Callable[[mx.array, mx.array, Layout], tuple[mx.array, mx.array]]
 
 
-@dataclass(frozen=True)
-class DraftScorer:
-    """Ranks a network's tokens as the sampler is likely to. It need not be exact, only cheap."""
-
-    sampler: Sampler
-    text: list[int]
-    token_ids: mx.array | None  # the token of each column, if the vocabulary is reduced
-
-    @property
-    def root(self) -> int:
-        return len(self.text) - 1
-
-    def tokens(self, columns: mx.array) -> mx.array:
-        return columns if self.token_ids is None else self.token_ids[columns].astype(mx.int32)
-
-    def scores(self, logits: mx.array, level: int) -> mx.array:
-        """The log of each column's chance."""
-        process, penalties = self.sampler.process, self.sampler.penalties
-        scores = penalties.estimate(logits.astype(mx.float32), self.text, self.token_ids)
-        if not process.greedy:
-            scores = scores / process.temperature
-            if self.sampler.rule == "coupled":  # the target's own noise is known
-                scores += self._reduce(self.sampler.gumbel(self.root, level, Purpose.DRAFT))
-        return scores - logsumexp(scores)
-
-    def widen(self, logits: mx.array) -> mx.array:
-        """[rows, columns] as [rows, vocabulary]."""
-        if self.token_ids is None:
-            return logits
-        never = mx.full((len(logits), self.sampler.vocabulary), -mx.inf, logits.dtype)
-        columns = mx.broadcast_to(self.token_ids, logits.shape)
-        return mx.put_along_axis(never, columns, logits, axis=-1)
-
-    def _reduce(self, by_token: mx.array) -> mx.array:
-        return by_token if self.token_ids is None else by_token[self.token_ids]
-
-
 def draft_tree(
     logits: mx.array, states: mx.array, step: Step, budget: Budget, scorer: DraftScorer, source: str
 ) -> Tree:
     """`logits` and `states` are the one row that follows the root."""
     beam, children = min(BEAM, budget.nodes), min(CHILDREN, budget.nodes)
-    reach, parents = mx.ones((1,)), mx.array([ROOT])
+    reach, parents, branches = mx.ones((1,)), mx.array([ROOT]), scorer.trunk()
     layout = Layout(mx.zeros((0,), mx.int32), mx.zeros((1, 0), mx.bool_))
     levels: list[tuple[mx.array, mx.array, mx.array]] = []
     for level in range(budget.depth):
-        columns, scores = top(scorer.scores(logits, level), children)
-        tokens, chances = scorer.tokens(columns.flatten()), mx.exp(scores)
+        tokens, chances = scorer.rank(logits, [level], branches).best(children)
+        tokens = tokens.flatten()
         first = sum(earlier.size for earlier, _, _ in levels)
         levels.append((tokens, mx.repeat(parents, children), chances.flatten()))
         if level + 1 == budget.depth:
@@ -82,11 +43,13 @@ def draft_tree(
         total = reach.sum()
         mx.async_eval(best, total)  # the device starts on this level while the host builds the next
         layout = _deepen(layout, rows, scorer.root + level)
-        logits, states = step(tokens[best], states[rows], layout)
+        grown = tokens[best]
+        branches = branches.after(rows, grown)
+        logits, states = step(grown, states[rows], layout)
         if level < len(budget.floors) and total < budget.floors[level]:
             break
     tokens, parents, chances = (mx.concatenate(list(part)) for part in zip(*levels, strict=True))
-    mx.eval(tokens, parents, chances)
+    mx.eval(tokens, parents, chances, scorer.arrays)
     fields = zip(ints(tokens), ints(parents), floats(chances), strict=True)
     nodes = [Node(token, parent, min(chance, 1.0), source) for token, parent, chance in fields]
     return replace(Tree.of(subtree(nodes, best_first(nodes)[: budget.nodes])), levels=len(levels))

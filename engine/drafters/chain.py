@@ -1,57 +1,65 @@
 """A lazy chain of draft tokens from any network that maps a token to the next one's logits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import mlx.core as mx
 
 from engine.cpu.backend import logsumexp, on_cpu
+from engine.drafters.scorer import DraftScorer
 from engine.sampling.compiled import compiled_on_gpu
 from engine.sampling.processor import TokenHistory
-from engine.sampling.ranking import top
-from engine.sampling.sampler import Purpose, Sampler
+from engine.sampling.sampler import Purpose
 from engine.tree import Tree, chain_parents
+
+Step = Callable[[mx.array], mx.array]  # feeds a token, and gives the next one's logits
 
 
 def draft_chain(
-    logits: mx.array,
-    step: Callable[[mx.array], mx.array],
-    depth: int,
-    text: Sequence[int],
-    sampler: Sampler,
-    source: str,
-    siblings: int = 0,
+    logits: mx.array, step: Step, depth: int, scorer: DraftScorer, source: str, siblings: int = 0
 ) -> Tree:
-    """`logits` [1, vocabulary] follow `text`; `step` feeds a token and gives the next ones.
+    """`logits` [1, columns] follow the scorer's text.
 
     The chain's nodes come first. Each has `siblings` runners-up beside it, which cost no step.
     """
-    root = len(text) - 1
-    tokens = mx.array([text[root]])
-    drafted, chances, distributions = [], [], []
+    if scorer.sampler.draws_drafts and not siblings:
+        return _drawn_chain(logits, step, depth, scorer, source)
+    branch, only_row, levels = scorer.trunk(), mx.array([0]), []
+    for level in range(depth):
+        best = scorer.rank(scorer.allowed(logits, branch), [level], branch).best(1 + siblings)
+        levels.append(best)
+        # The device starts on this step while the host builds the next.
+        mx.async_eval(best, scorer.arrays)
+        if level + 1 < depth:
+            token = best.tokens[:, 0]
+            logits, branch = step(token), branch.after(only_row, token)
+    tokens, chances = (mx.concatenate(list(part)).T.flatten() for part in zip(*levels, strict=True))
+    return Tree(tokens, chances, chain_parents(depth) * (1 + siblings), (source,) * tokens.size)
+
+
+def _drawn_chain(
+    logits: mx.array, step: Step, depth: int, scorer: DraftScorer, source: str
+) -> Tree:
+    """For the rejection rule, which needs the very distribution that each token was drawn from."""
+    sampler, tokens = scorer.sampler, mx.array(scorer.text[-1:])
+    chances, distributions = [], []
     for level in range(depth):
         if level:
             logits = step(tokens[-1:])
-        history = TokenHistory(text, tokens, [range(1, level + 1)])
-        logprobs = sampler.logprobs(logits, history, rough=not on_cpu())
-        scores = sampler.perturb(logprobs, root, [level], Purpose.DRAFT)
-        best, chance, tokens = _choose(scores, 1 + siblings, tokens)
-        drafted.append(best)
+        history = TokenHistory(scorer.text, tokens, [range(1, level + 1)])
+        logprobs = sampler.logprobs(scorer.widen(logits), history, rough=not on_cpu())
+        token, chance = draw(sampler.perturb(logprobs, scorer.root, [level], Purpose.DRAFT))
+        tokens = mx.concatenate([tokens, token])
         chances.append(chance)
         distributions.append(logprobs)
-        # The device starts on this step while the host builds the next.
         mx.async_eval(tokens)
-    is_drawn = sampler.draws_drafts and not siblings
+    drawn_from = mx.exp(mx.concatenate(distributions))
     return Tree(
-        mx.concatenate(drafted).T.flatten(),
-        mx.concatenate(chances).T.flatten(),
-        chain_parents(depth) * (1 + siblings),
-        (source,) * depth * (1 + siblings),
-        drawn_from=mx.exp(mx.concatenate(distributions)) if is_drawn else None,
+        tokens[1:], mx.concatenate(chances), chain_parents(depth), (source,) * depth, drawn_from
     )
 
 
 @compiled_on_gpu
-def _choose(scores: mx.array, count: int, chain: mx.array) -> tuple[mx.array, mx.array, mx.array]:
-    """The best tokens, their chances, and the chain with the very best added."""
-    best, best_scores = top(scores, count)
-    return best, mx.exp(best_scores - logsumexp(scores)), mx.concatenate([chain, best[0, :1]])
+def draw(scores: mx.array) -> tuple[mx.array, mx.array]:
+    """Each row's token, and its chance, from log-probabilities with their noise."""
+    tokens = mx.argmax(scores, axis=-1).astype(mx.int32)
+    return tokens, mx.exp(scores.max(axis=-1) - logsumexp(scores)[:, 0])

@@ -10,6 +10,8 @@ from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from engine.drafters.chain import draft_chain
 from engine.drafters.protocol import Budget, Drafter, Needs, Seen
+from engine.drafters.ranking_fit import MODEL_PRIOR
+from engine.drafters.scorer import Ranker
 from engine.sampling.sampler import Sampler
 from engine.target.load import load_model
 from engine.target.model import Model, Shape
@@ -57,8 +59,10 @@ class ModelDrafterState:
         self._cache = model.new_cache()
         self._tokens: list[int] = []
         self._drafted: mx.array | None = None  # the draft tokens that the cache has read
+        self._ranker = Ranker(MODEL_PRIOR)
 
     def observe(self, seen: Seen) -> None:
+        self._ranker.observe(seen)
         self._keep_accepted(seen)
         agreed = common_prefix(self._tokens[seen.start :], list(seen.tokens))
         self._tokens[seen.start :] = seen.tokens
@@ -74,7 +78,8 @@ class ModelDrafterState:
         logits = self._step(mx.array(self._tokens[self._cache.length :]))
         depth = min(budget.nodes, budget.depth)
         siblings = SIBLINGS if budget.forks and budget.merged else 0
-        tree = draft_chain(logits, self._step, depth, self._tokens, sampler, self._name, siblings)
+        scorer = self._ranker.scorer(sampler, self._tokens, None, budget)
+        tree = draft_chain(logits, self._step, depth, scorer, self._name, siblings)
         self._drafted = tree.tokens[: depth - 1]
         mx.async_eval(self._drafted)  # or reading it after the pass would be a second wait
         return tree
@@ -82,6 +87,7 @@ class ModelDrafterState:
     def copy(self) -> Self:
         twin = copy.copy(self)
         twin._cache, twin._tokens = self._cache.copy(), self._tokens[:]
+        twin._ranker = self._ranker.copy()
         return twin
 
     def save(self) -> Any:

@@ -12,11 +12,11 @@ from engine.cache.cache import Cache
 from engine.cache.layer import Layout
 from engine.cpu.backend import on_cpu
 from engine.drafters.backlog import Backlog
-from engine.drafters.beam import DraftScorer, draft_tree
+from engine.drafters.beam import draft_tree
 from engine.drafters.chain import draft_chain
 from engine.drafters.protocol import MAX_DEPTH, Budget, Drafter, Needs, Seen
+from engine.drafters.scorer import DraftScorer, Ranker
 from engine.drafters.vocabulary import DraftVocabulary
-from engine.heads.common_rows import CommonRows, is_worth_reducing
 from engine.heads.eagle.load import load_eagle
 from engine.heads.fit import ready_head
 from engine.heads.head import Head
@@ -30,11 +30,14 @@ from models.identity import fingerprint
 
 def load(kind: str, checkpoint: Checkpoint, target: Model, tokenizer: TokenizerWrapper) -> Drafter:
     head = ready_head(load_mtp if kind == "mtp" else load_eagle, checkpoint, target)
-    key = f"{kind} {fingerprint(checkpoint)}"
-    if head.scores_every_row and is_worth_reducing(target):
-        head.common = CommonRows(head.output_layer, target, tokenizer)
-        key += f" {head.common.token_ids.size}"  # what a step costs depends on its rows
-    return head_drafter(head, kind, key)
+    head.reduce_vocabulary(target, tokenizer)
+    return head_drafter(head, kind, head_key(kind, checkpoint, head))
+
+
+def head_key(kind: str, checkpoint: Checkpoint, head: Head) -> str:
+    """Its `Drafter.key`. What a step costs depends on the rows that it scores."""
+    rows = f" {head.common.token_ids.size}" if head.common else ""
+    return f"{kind} {fingerprint(checkpoint)}{rows}"
 
 
 def head_drafter(head: Head, name: str, key: str) -> Drafter:
@@ -57,14 +60,13 @@ class HeadDrafterState:
         self._vocabulary = DraftVocabulary(head)
         self._text: list[int] = []
         self._backlog = Backlog(head.taps)
+        self._ranker = Ranker()
 
     def observe(self, seen: Seen) -> None:
         self._target = seen.cache
-        if seen.start < len(self._text) - 1:
-            self._vocabulary = DraftVocabulary(self._head)
-            self._vocabulary.add(self._text[: seen.start])
+        self._ranker.observe(seen)
+        self._vocabulary = self._vocabulary.following(self._text, seen)
         self._text[seen.start :] = seen.tokens
-        self._vocabulary.add(seen.tokens)
         if self._backlog.update(seen, self._cache):
             # The last row stays, since reading it yields the first draft token.
             if self._backlog.rows > 1:
@@ -77,7 +79,7 @@ class HeadDrafterState:
         outputs, states = (rows[:, -1:] for rows in self._read(self._backlog.rows))
         self._vocabulary.update_columns()
         logits, depth = self._vocabulary.logits(outputs)[0], min(budget.depth, budget.nodes)
-        scorer = DraftScorer(sampler, self._text, self._vocabulary.token_ids)
+        scorer = self._ranker.scorer(sampler, self._text, self._vocabulary.token_ids, budget)
         if not budget.forks or budget.nodes == 1:
             return self._chain(logits, states, depth, scorer)
         budget = budget._replace(depth=min(depth, MAX_DEPTH))
@@ -87,6 +89,7 @@ class HeadDrafterState:
         twin = copy.copy(self)
         twin._cache, twin._backlog = self._cache.copy(), self._backlog.copy()
         twin._text, twin._vocabulary = self._text[:], self._vocabulary.copy()
+        twin._ranker = self._ranker.copy()
         return twin
 
     def save(self) -> Any:
@@ -103,10 +106,9 @@ class HeadDrafterState:
         def step(token: mx.array) -> mx.array:
             nonlocal carried
             following, carried = self._step(token, carried, None)
-            return scorer.widen(following)
+            return following
 
-        first = scorer.widen(logits)
-        return draft_chain(first, step, depth, self._text, scorer.sampler, self._name)
+        return draft_chain(logits, step, depth, scorer, self._name)
 
     def _step(
         self, tokens: mx.array, states: mx.array, layout: Layout | None

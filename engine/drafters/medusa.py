@@ -8,8 +8,8 @@ from typing import Any, Self
 import mlx.core as mx
 from mlx_lm.tokenizer_utils import TokenizerWrapper
 
-from engine.drafters.beam import DraftScorer
 from engine.drafters.protocol import Budget, Drafter, Needs, Seen
+from engine.drafters.scorer import Ranker
 from engine.drafters.slots import draft_slots
 from engine.heads.fit import ready_head
 from engine.heads.medusa import Medusa, load_medusa_heads
@@ -32,8 +32,10 @@ class MedusaDrafterState:
         self._head, self._name = head, name
         self._text: list[int] = []
         self._state: mx.array | None = None  # the one that the root was drawn from
+        self._ranker = Ranker()
 
     def observe(self, seen: Seen) -> None:
+        self._ranker.observe(seen)
         self._text[seen.start :] = seen.tokens
         self._state = seen.hidden[FINAL][-1:] if seen.hidden else None
 
@@ -41,12 +43,12 @@ class MedusaDrafterState:
         if self._state is None:
             return Tree.of()
         logits = self._head.logits(self._head(self._state, min(budget.depth, budget.nodes)))[0]
-        scorer = DraftScorer(sampler, self._text, self._head.token_ids)
+        scorer = self._ranker.scorer(sampler, self._text, self._head.token_ids, budget)
         return draft_slots(logits, budget, scorer, self._name)
 
     def copy(self) -> Self:
         twin = copy.copy(self)
-        twin._text = self._text[:]
+        twin._text, twin._ranker = self._text[:], self._ranker.copy()
         return twin
 
     def save(self) -> Any:

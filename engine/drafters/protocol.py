@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import mlx.core as mx
 
 from engine.cache.cache import Cache
+from engine.drafters.ranking_fit import RankingFits
 from engine.drafters.replies import ReplyStore
 from engine.drafters.suffix_automaton import SuffixAutomaton
 from engine.sampling.sampler import Sampler
@@ -47,6 +48,7 @@ class Seen:
     checkpoint: bool = False  # a later turn may well come back to this root
     followers: Followers | None = None  # the table shared with other texts, if this one may use it
     replies: ReplyStore | None = None  # the earlier ones that this text may draw on
+    fits: RankingFits | None = None  # this drafter's, if they outlast its state
 
 
 class Budget(NamedTuple):

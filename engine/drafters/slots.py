@@ -6,18 +6,17 @@ from typing import Any, NamedTuple
 
 import mlx.core as mx
 
-from engine.cpu.backend import logsumexp
-from engine.drafters.beam import DraftScorer
-from engine.drafters.chain import draft_chain
+from engine.drafters.chain import draft_chain, draw
 from engine.drafters.growth import grow
 from engine.drafters.protocol import Budget
+from engine.drafters.scorer import Branches, DraftScorer
 from engine.records import ROOT
 from engine.sampling.processor import TokenHistory
 from engine.sampling.ranking import top
 from engine.sampling.sampler import Purpose
 from engine.tree import Node, Tree, chain_parents
 
-CANDIDATES = 8  # tokens that a slot offers to a tree
+OFFERED = 8  # tokens that a slot offers to a tree
 
 
 class Linked(NamedTuple):
@@ -37,37 +36,34 @@ class Level(NamedTuple):
 
 def draft_slots(logits: mx.array, budget: Budget, scorer: DraftScorer, source: str) -> Tree:
     """`logits` is [slots, columns], and no slot depends on what is chosen before it."""
-    if not _wants_forks(budget):
-        return _chain(logits, scorer, source)
-    scores = mx.stack([scorer.scores(row, level) for level, row in enumerate(logits)])
-    columns, best = top(scores, CANDIDATES)
-    levels = map(Level, scorer.tokens(columns), mx.exp(best)[:, None])
-    return _best_first(list(levels), budget, source)
+    slots, forks = len(logits), _wants_forks(budget)
+    if scorer.sampler.draws_drafts and not forks:
+        return _drawn_chain(logits, scorer, source)
+    tokens, chances = scorer.rank(logits, range(slots)).best(OFFERED if forks else 1)
+    mx.async_eval(tokens, chances, scorer.arrays)
+    if not forks:
+        return Tree(tokens[:, 0], chances[:, 0], chain_parents(slots), (source,) * slots)
+    return _best_first(list(map(Level, tokens, chances[:, None])), budget, source)
 
 
 def draft_linked(link: Link, slots: int, budget: Budget, scorer: DraftScorer, source: str) -> Tree:
     if not _wants_forks(budget):
         return _linked_chain(link, slots, scorer, source)
-    return _best_first(list(_lattice(link, slots, scorer)), budget, source)
+    levels = list(_lattice(link, slots, scorer))
+    mx.async_eval(levels, scorer.arrays)
+    return _best_first(levels, budget, source)
 
 
 def _wants_forks(budget: Budget) -> bool:
     return budget.forks and budget.nodes > 1
 
 
-def _chain(logits: mx.array, scorer: DraftScorer, source: str) -> Tree:
+def _drawn_chain(logits: mx.array, scorer: DraftScorer, source: str) -> Tree:
     """Every slot in one lazy step, so penalties count the text but not the draft."""
     sampler, text, slots = scorer.sampler, scorer.text, len(logits)
     logprobs = sampler.logprobs(scorer.widen(logits), TokenHistory(text))
-    scores = sampler.perturb(logprobs, scorer.root, range(slots), Purpose.DRAFT)
-    tokens, best = top(scores, 1)
-    return Tree(
-        tokens[:, 0],
-        mx.exp(best - logsumexp(scores))[:, 0],
-        chain_parents(slots),
-        (source,) * slots,
-        drawn_from=mx.exp(logprobs) if sampler.draws_drafts else None,
-    )
+    tokens, chances = draw(sampler.perturb(logprobs, scorer.root, range(slots), Purpose.DRAFT))
+    return Tree(tokens, chances, chain_parents(slots), (source,) * slots, mx.exp(logprobs))
 
 
 def _linked_chain(link: Link, slots: int, scorer: DraftScorer, source: str) -> Tree:
@@ -75,10 +71,10 @@ def _linked_chain(link: Link, slots: int, scorer: DraftScorer, source: str) -> T
 
     def step(token: mx.array) -> mx.array:
         steps.append(link(len(steps), token))
-        return scorer.widen(steps[-1].logits)
+        return steps[-1].logits
 
     first = step(mx.array(scorer.text[-1:]))
-    chain = draft_chain(first, step, slots, scorer.text, scorer.sampler, source)
+    chain = draft_chain(first, step, slots, scorer, source)
     stated = [step.confidence for step in steps if step.confidence is not None]
     if not stated:
         return chain
@@ -90,15 +86,14 @@ def _linked_chain(link: Link, slots: int, scorer: DraftScorer, source: str) -> T
 
 def _lattice(link: Link, slots: int, scorer: DraftScorer) -> Iterator[Level]:
     """A slot depends on the one token before it, so paths that meet share all that follows."""
-    tokens, reach = mx.array(scorer.text[-1:]), mx.zeros((1,))
+    tokens, reach = mx.array(scorer.text[-1:]), mx.ones((1, 1))
     for slot in range(slots):
         logits, confidence = link(slot, tokens)
-        scores = scorer.scores(logits, slot)
-        best_paths = (reach[:, None] + scores).max(axis=0, keepdims=True)
-        columns, reach = (part[0] for part in top(best_paths, CANDIDATES))
-        tokens, chances = scorer.tokens(columns), mx.exp(scores[:, columns])
+        ranked = scorer.rank(logits, [slot], Branches(tokens[:, None]) if slot else None, reach)
+        places, reach = top((reach * ranked.chances).max(axis=0, keepdims=True), OFFERED)
+        tokens, chances, reach = ranked.tokens[0, places[0]], ranked.chances[:, places[0]], reach.T
         if confidence is not None:
-            best = mx.exp(scores.max(axis=-1, keepdims=True))
+            best = ranked.chances.max(axis=-1, keepdims=True)
             chances = _rescale(chances, best, _geometric_mean(confidence[:, None], best))
         yield Level(tokens, chances)
 

@@ -8,11 +8,12 @@ from typing import Any
 
 import mlx.core as mx
 from mlx import nn
+from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from engine.cache.attention import AttentionCache
 from engine.cache.cache import Cache
 from engine.heads.borrowed import Borrowed, project
-from engine.heads.common_rows import CommonRows
+from engine.heads.common_rows import CommonRows, is_worth_reducing
 from engine.target.model import Model
 
 
@@ -21,6 +22,7 @@ class Head(nn.Module):
 
     taps: tuple[int, ...]  # the target's states that it reads, in order (see target/wiring.py)
     common: CommonRows | None = None  # what it drafts with, if its own vocabulary is too large
+    common_bias: CommonRows | None = None  # the same rows of a layer that it adds to its logits
 
     def __init__(self, target: Model) -> None:
         super().__init__()  # type: ignore[no-untyped-call]
@@ -44,7 +46,20 @@ class Head(nn.Module):
         raise NotImplementedError
 
     def logits(self, outputs: mx.array) -> mx.array:
-        return project(self.output_layer, outputs)
+        return self.capped(project(self.output_layer, outputs))
+
+    def capped(self, logits: mx.array) -> mx.array:
+        return logits
+
+    def reduce_vocabulary(self, target: Model, tokenizer: TokenizerWrapper) -> None:
+        """Have it draft from the commonest tokens, if it would score far more."""
+        if self.scores_every_row and is_worth_reducing(target):
+            self.common = CommonRows(self.output_layer, target, tokenizer)
+
+    @property
+    def can_add_tokens(self) -> bool:
+        """Whether it scores some tokens, and can reach the rows of the others."""
+        return self.common is not None or self.borrowed.is_reduced
 
     @property
     def output_layer(self) -> nn.Module:

@@ -9,6 +9,7 @@ from engine.cache.cache import Cache
 from engine.cache.pool import clear_pool_if_due
 from engine.cpu.backend import on_cpu
 from engine.drafters.protocol import Drafter, DrafterState, Followers, Seen, Storable, Successors
+from engine.drafters.ranking_fit import RankingFits
 from engine.drafters.replies import ReplyStore
 from engine.prefix.match import Text, shared_length, shared_root
 from engine.target.model import Model
@@ -32,6 +33,7 @@ class Context:
         self.top = 0
         self.followers: Followers | None = None  # `recycle`'s shared table; None if private
         self.replies: ReplyStore | None = None  # that `ngram` draws on, and this reply will join
+        self.fits: dict[str, RankingFits] = {}  # by drafter; how each neural one ranks its tokens
         self._prompt = Prompt([])  # the latest
         self._resumed = 0  # where the reading of it began
         self._partings: list[int] = []
@@ -113,6 +115,7 @@ class Context:
         """A context with the same drafters that has yet to read `prompt`."""
         context = type(self)(self.target)
         context.followers, context.replies = self.followers, self.replies
+        context.fits = self.fits
         context.open(prompt, self.drafters)
         return context
 
@@ -200,6 +203,7 @@ class Context:
                 checkpoint,
                 self.followers,
                 self.replies,
+                self.fits.setdefault(drafter.key, {}),
             )
             self._states[drafter].observe(seen)
             self._read_by[drafter] = self.root

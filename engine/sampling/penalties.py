@@ -38,15 +38,17 @@ class Penalties:
             scores = self._subtract(scores, history)
         return scores
 
-    def estimate(self, scores: mx.array, text: Sequence[int], columns: mx.array | None) -> mx.array:
-        """For a drafter: from the text alone, over a vocabulary that may be cut to `columns`."""
-        kept = slice(None) if columns is None else columns
+    def estimate(
+        self, scores: mx.array, text: Sequence[int], tokens: mx.array, drafted: mx.array
+    ) -> mx.array:
+        """For a drafter: the scores of [rows, n] `tokens`, after each row's `drafted` ones."""
         if self._repetition != 1:
-            recent = mx.zeros_like(self._counts).at[self._recent(TokenHistory(text))[0]].add(1)
-            scores = mx.where(recent[kept] > 0, self._scale(scores), scores)
+            tail = text[max(len(text) + drafted.shape[1] - WINDOW, 0) :]
+            uses = _uses(tokens, mx.array([list(tail)])) + _uses(tokens, drafted[:, -WINDOW:])
+            scores = mx.where(uses > 0, self._scale(scores), scores)
         if self._presence or self._frequency:
             self._count(text)
-            scores = scores - self._amounts[kept]
+            scores = scores - _amount(self._counts[tokens] + _uses(tokens, drafted), *self._rates)
         return scores
 
     def _scale(self, scores: mx.array) -> mx.array:
@@ -81,6 +83,11 @@ class Penalties:
     def _clamp(self, tokens: mx.array) -> mx.array:
         """MLX does not check an index, and a tokenizer may have more tokens than the logits."""
         return mx.minimum(tokens, self._counts.size - 1)
+
+
+def _uses(tokens: mx.array, among: mx.array) -> mx.array | int:
+    """How often each of [rows, n] tokens stands in its row of `among`, or in the only one."""
+    return mx.equal(tokens[:, :, None], among[:, None, :]).sum(axis=-1) if among.size else 0
 
 
 @compiled_on_gpu

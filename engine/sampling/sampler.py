@@ -116,8 +116,7 @@ class Sampler:
         self.process = Filters(**{name: v for name, v in filters.items() if v is not None})
         self.penalties = Penalties(settled, vocabulary, reply_start)
         self.processors: list[LogitProcessor] = [self.penalties]
-        if biases:
-            self.processors.insert(0, logit_bias(biases, vocabulary))
+        self.bias = logit_bias(biases, vocabulary) if biases else None
         if constraint:
             self.processors.append(constraint)
         self.constraint, self.reported = constraint, reported
@@ -133,6 +132,8 @@ class Sampler:
     def logprobs(self, logits: mx.array, history: TokenHistory, rough: bool = False) -> mx.array:
         """The distribution at each row of [rows, vocabulary] logits, after every processor."""
         scores = logits.astype(mx.float32)
+        if self.bias is not None:
+            scores += self.bias
         for processor in self.processors:
             scores = processor(scores, history)
         return self.process(scores, rough)

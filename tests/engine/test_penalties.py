@@ -75,8 +75,9 @@ def test_every_row_matches_mlx_lms_processors(
             for process in mlx_lm_penalties(prompt_length=len(prompt), **asked):
                 theirs = process(mx.array(text + [draft[at] for at in lineage]), theirs)
             assert mx.allclose(ours[row], theirs[0], atol=1e-5)
-        columns = mx.array([1, 4, 9])
-        assert mx.allclose(penalties.estimate(logits[0, columns], text, columns), ours[0, columns])
+            tokens, drafted = mx.array([[1, 4, 9]]), mx.array([[draft[at] for at in lineage]])
+            estimate = penalties.estimate(logits[row, tokens], text, tokens, drafted)
+            assert mx.allclose(estimate, theirs[0, tokens], atol=1e-5)
 
 
 def test_a_round_reads_only_the_end_of_the_text():

@@ -5,9 +5,10 @@ from itertools import product
 import numpy as np
 import pytest
 
-from engine.drafters.beam import DraftScorer
 from engine.drafters.growth import MIN_CHANCE
 from engine.drafters.protocol import Budget
+from engine.drafters.ranking_fit import MODEL_PRIOR
+from engine.drafters.scorer import DraftScorer
 from engine.drafters.slots import Linked, draft_linked, draft_slots
 from engine.records import ROOT
 from engine.request import Sampling
@@ -21,7 +22,8 @@ VOCABULARY, SLOTS, TEXT = 7, 3, [2, 5]
 
 
 def scorer(vocabulary=VOCABULARY, token_ids=None, rule="coupled", **sampling):
-    return DraftScorer(Sampler(Sampling(**sampling), Sampling(), rule, vocabulary), TEXT, token_ids)
+    sampler = Sampler(Sampling(**sampling), Sampling(), rule, vocabulary)
+    return DraftScorer(sampler, TEXT, token_ids, mx.array(MODEL_PRIOR.mean))
 
 
 def tables(seed, linked):

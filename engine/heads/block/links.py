@@ -3,10 +3,21 @@
 Each takes one slot's output and [n] tokens that might precede it.
 """
 
+from typing import Protocol
+
 import mlx.core as mx
 from mlx import nn
 
 from engine.sampling.ranking import top
+
+
+class Columns(Protocol):
+    """The tokens that a slot's logits are for (see drafters/vocabulary.py)."""
+
+    @property
+    def token_ids(self) -> mx.array | None: ...
+
+    def bias(self, layer: nn.Module, codes: mx.array) -> mx.array: ...
 
 
 class Markov(nn.Module):
@@ -19,11 +30,13 @@ class Markov(nn.Module):
         if gate_width:
             self.gate_proj = nn.Linear(gate_width + rank, rank)
 
-    def __call__(self, logits: mx.array, output: mx.array, previous: mx.array) -> mx.array:
+    def __call__(
+        self, logits: mx.array, output: mx.array, previous: mx.array, columns: Columns
+    ) -> mx.array:
         codes = self.markov_w1(previous)
         if "gate_proj" in self:
             codes *= mx.sigmoid(self.gate_proj(_beside(output, codes)))
-        return logits + self.markov_w2(codes)
+        return logits + columns.bias(self.markov_w2, codes)
 
 
 class Confidence(nn.Module):
@@ -47,12 +60,15 @@ class Selector(nn.Module):
         self.successor_codebook = nn.Embedding(vocabulary, rank)
         self.hidden_projection = nn.Linear(width, rank, bias=False)
 
-    def __call__(self, logits: mx.array, output: mx.array, previous: mx.array) -> mx.array:
-        tokens, scores = top(logits[None], self.candidates)
+    def __call__(
+        self, logits: mx.array, output: mx.array, previous: mx.array, columns: Columns
+    ) -> mx.array:
+        best, scores = top(logits[None], self.candidates)
+        tokens = best if columns.token_ids is None else columns.token_ids[best]
         contexts = self.predecessor_codebook(previous) * self.hidden_projection(output[None])
         scores = scores + contexts @ self.successor_codebook(tokens[0]).T
         never = mx.full((previous.size, logits.size), -mx.inf, scores.dtype)
-        return mx.put_along_axis(never, mx.broadcast_to(tokens, scores.shape), scores, axis=-1)
+        return mx.put_along_axis(never, mx.broadcast_to(best, scores.shape), scores, axis=-1)
 
 
 def _beside(output: mx.array, codes: mx.array) -> mx.array:

@@ -7,11 +7,13 @@ from typing import Any
 
 import mlx.core as mx
 from mlx import nn
+from mlx_lm.tokenizer_utils import TokenizerWrapper
 
 from engine.cache.cache import Cache
 from engine.heads.block.convolution import ConvolvedLayer
 from engine.heads.block.design import BlockDesign
-from engine.heads.block.links import Confidence, Markov, Selector
+from engine.heads.block.links import Columns, Confidence, Markov, Selector
+from engine.heads.common_rows import CommonRows
 from engine.heads.eagle.backbone import Layer
 from engine.heads.eagle.base import EagleHead
 from engine.target.model import Model
@@ -69,16 +71,28 @@ class BlockHead(EagleHead):
     def embed(self, tokens: mx.array) -> mx.array:
         return super().embed(tokens) * self.design.embedding_scale
 
-    def logits(self, outputs: mx.array) -> mx.array:
-        logits, cap = super().logits(outputs), self.design.softcap
+    def capped(self, logits: mx.array) -> mx.array:
+        cap = self.design.softcap
         return cap * mx.tanh(logits / cap) if cap else logits
 
-    def follow(self, logits: mx.array, output: mx.array, previous: mx.array) -> mx.array:
+    def reduce_vocabulary(self, target: Model, tokenizer: TokenizerWrapper) -> None:
+        super().reduce_vocabulary(target, tokenizer)
+        if self.common and self.design.dspark.rank:
+            self.common_bias = CommonRows(self.markov_head.markov_w2, target, tokenizer)
+
+    @property
+    def can_add_tokens(self) -> bool:
+        """A Markov head that was trained on some tokens has no rows for the others."""
+        return super().can_add_tokens and (self.common is not None or not self.design.dspark.rank)
+
+    def follow(
+        self, logits: mx.array, output: mx.array, previous: mx.array, columns: Columns
+    ) -> mx.array:
         """One slot's logits after each of the [n] tokens that might precede it."""
         logits_after = self.get("markov_head") or self.get("candidate_selector")
         if logits_after is None:
             return mx.broadcast_to(logits, (previous.size, logits.size))
-        linked: mx.array = logits_after(logits, output, previous)
+        linked: mx.array = logits_after(logits, output, previous, columns)
         return linked
 
     def confidence(self, output: mx.array, previous: mx.array) -> mx.array | None:

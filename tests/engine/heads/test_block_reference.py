@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from engine.drafters.vocabulary import DraftVocabulary
 from engine.heads.block.load import build_dflash, load_block_head
 from engine.heads.fit import ready_head
 from engine.heads.medusa import load_medusa_heads
@@ -64,7 +65,7 @@ def check(head, target, name):
         slots = zip(outputs, head.logits(outputs), expected["logits"][block], strict=True)
         for slot, (output, logits, wanted) in enumerate(slots):
             previous = mx.array([0, tokens[root + slot].item()])
-            close(head.follow(logits, output, previous)[1], wanted)
+            close(head.follow(logits, output, previous, DraftVocabulary(head))[1], wanted)
             confidence = head.confidence(output, previous)
             assert (confidence is not None) == ("confidence" in expected)
             if confidence is not None:

@@ -1,0 +1,251 @@
+"""Gives a network's best few tokens their chances of being the one that the sampler picks.
+
+Only finding those candidates touches the whole vocabulary. Their features stay on the device until
+the round is over, when the host reads them, with no wait, to learn from the tokens that came.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import mlx.core as mx
+import numpy as np
+
+from engine.cpu.backend import logsumexp
+from engine.drafters.matches import Matches
+from engine.drafters.protocol import Budget, Seen
+from engine.drafters.ranking_fit import HEAD_PRIOR, Features, Floats, Prior, RankingFit, RankingFits
+from engine.sampling.compiled import compiled_on_gpu
+from engine.sampling.processor import TokenHistory
+from engine.sampling.ranking import top
+from engine.sampling.sampler import Purpose, Sampler
+
+CANDIDATES = 20  # the usual top-k
+RULED_OUT = -40.0  # stands for the logarithm of 0, so that features stay finite
+UNLIKELY = -10.0  # below this log-probability, a match makes up for no more
+LEAST_REST = 0.01  # the chance of all other tokens, even where a head has ruled them out
+
+
+class Branches(NamedTuple):
+    """What the rows of one level of a draft follow."""
+
+    tokens: mx.array  # [rows, n]: the last n draft tokens before each
+    matches: Matches | None = None
+
+    def after(self, parents: mx.array, tokens: mx.array) -> Self:
+        """The branches that add `tokens` to those numbered `parents`."""
+        paths = mx.concatenate([self.tokens[parents], tokens[:, None]], axis=1)
+        return type(self)(paths, self.matches and self.matches.after(parents, tokens))
+
+
+class Ranked(NamedTuple):
+    tokens: mx.array  # [rows, candidates]
+    chances: mx.array
+
+    def best(self, count: int) -> Self:
+        """Each row's likeliest, in order."""
+        places, chances = top(self.chances, count)
+        return type(self)(mx.take_along_axis(self.tokens, places, axis=-1), chances)
+
+
+class _Rows(NamedTuple):
+    """What is kept of one call of `rank`."""
+
+    levels: Sequence[int]  # one for each row, or one for all
+    after: mx.array  # as `Branches.tokens`
+    tokens: mx.array
+    features: mx.array  # [rows, candidates and the stand-in for other tokens, features]
+
+
+@dataclass
+class DraftScorer:
+    """Serves one draft. It need not be exact, only cheap."""
+
+    sampler: Sampler
+    text: list[int]
+    token_ids: mx.array | None  # the token of each column, if the vocabulary is reduced
+    weights: mx.array  # as `Features`
+    follows_matches: bool = False
+    _ranked: list[_Rows] = field(default_factory=list, init=False)
+
+    @property
+    def root(self) -> int:
+        return len(self.text) - 1
+
+    @property
+    def arrays(self) -> list[mx.array]:
+        """Evaluate them with the draft, or `outcomes` would wait for the device."""
+        return [array for rows in self._ranked for array in rows[1:]]
+
+    def trunk(self) -> Branches:
+        """The one branch of a draft's first level."""
+        no_tokens, vocabulary = mx.zeros((1, 0), mx.int32), self.sampler.vocabulary
+        matches = Matches.at_root(self.text, vocabulary) if self.follows_matches else None
+        return Branches(no_tokens, matches)
+
+    def rank(
+        self,
+        logits: mx.array,
+        levels: Sequence[int],
+        branches: Branches | None = None,
+        reach: mx.array | None = None,
+    ) -> Ranked:
+        """From [rows, columns]. Given each row's `reach`, all rows get the same candidates."""
+        scores = logits.astype(mx.float32)
+        if self.sampler.bias is not None:
+            scores += self._reduce(self.sampler.bias)
+        noise, total = self._noise(levels), logsumexp(scores)
+        columns = self._candidates(scores, noise, None if reach is None else mx.log(reach) - total)
+        tokens = columns if self.token_ids is None else self.token_ids[columns].astype(mx.int32)
+        scores = mx.maximum(mx.take_along_axis(scores, columns, axis=-1), total + RULED_OUT)
+        after, matches = branches or Branches(mx.zeros((1, 0), mx.int32))
+        none = mx.zeros(scores.shape)
+        features, chances = _weigh(
+            scores - total,
+            self.sampler.penalties.estimate(scores, self.text, tokens, after) - total,
+            none if noise is None else mx.take_along_axis(noise, tokens, axis=-1),
+            matches.strengths(tokens, self.sampler.vocabulary) if matches else none,
+            mx.array([[level / (level + 2)] for level in levels]),
+            mx.array(LEAST_REST if logits.shape[-1] > CANDIDATES else math.exp(RULED_OUT)),
+            self.weights,
+            *self._settings,
+        )
+        self._ranked.append(_Rows(levels, after, tokens, features))
+        return Ranked(tokens, chances)
+
+    def outcomes(self, text: Sequence[int]) -> Iterator[tuple[Floats, int]]:
+        """For each row that the `text` after the root reached: its features, and which came."""
+        for levels, after, tokens, features in self._ranked:
+            if levels[0] >= len(text):
+                return
+            paths, candidates = np.array(after).tolist(), np.array(tokens).tolist()
+            for row, own in enumerate(candidates):
+                level, path = levels[row % len(levels)], paths[row % len(paths)]
+                if level < len(text) and path == list(text[level - len(path) : level]):
+                    yield np.array(features)[row], [*own, text[level]].index(text[level])
+
+    def widen(self, logits: mx.array) -> mx.array:
+        """[rows, columns] as [rows, vocabulary]."""
+        if self.token_ids is None:
+            return logits
+        never = mx.full((len(logits), self.sampler.vocabulary), -mx.inf, logits.dtype)
+        columns = mx.broadcast_to(self.token_ids, logits.shape)
+        return mx.put_along_axis(never, columns, logits, axis=-1)
+
+    def allowed(self, logits: mx.array, branch: Branches) -> mx.array:
+        """One row's logits, less the tokens that a grammar forbids there."""
+        if not self.sampler.constraint:
+            return logits
+        drafted = branch.tokens[0]
+        history = TokenHistory(self.text, drafted, [range(drafted.size)])
+        mask = self.sampler.constraint(mx.zeros((1, self.sampler.vocabulary)), history)
+        return logits + self._reduce(mask)
+
+    def _noise(self, levels: Sequence[int]) -> mx.array | None:
+        """The target's own at these levels, [levels, vocabulary], if it is known."""
+        if self.sampler.process.greedy or self.sampler.rule != "coupled":
+            return None
+        rows = [self.sampler.gumbel(self.root, level, Purpose.DRAFT) for level in levels]
+        return mx.stack(rows) if len(rows) > 1 else rows[0][None]
+
+    def _candidates(
+        self, scores: mx.array, noise: mx.array | None, by_row: mx.array | None
+    ) -> mx.array:
+        """Their columns. Under a small top-k, no noise can bring up a token from further down."""
+        process, rows = self.sampler.process, len(scores)
+        if noise is not None and not 0 < process.top_k <= CANDIDATES:
+            scores = scores + process.temperature * self._reduce(noise)
+        if by_row is None:
+            return top(scores, CANDIDATES)[0]
+        columns, _ = top((scores + by_row).max(axis=0, keepdims=True), CANDIDATES)
+        return mx.broadcast_to(columns, (rows, columns.size))
+
+    @cached_property
+    def _settings(self) -> list[mx.array]:
+        """Temperature, top-k, top-p and the logarithm of min-p. Greedy, nothing is filtered."""
+        process = self.sampler.process
+        values = [0, math.inf, math.inf, -math.inf]
+        if not process.greedy:
+            top_p = process.top_p if process.top_p < 1 else math.inf
+            log_min_p = math.log(process.min_p) if process.min_p else -math.inf
+            values = [process.temperature, process.top_k or math.inf, top_p, log_min_p]
+        return [mx.array(float(value)) for value in values]
+
+    def _reduce(self, by_token: mx.array) -> mx.array:
+        return by_token if self.token_ids is None else mx.take(by_token, self.token_ids, axis=-1)
+
+
+class Ranker:
+    """A drafter's scorers for one text. What follows each draft corrects the next one's weights."""
+
+    def __init__(self, prior: Prior = HEAD_PRIOR) -> None:
+        self._prior = prior
+        self._fits: RankingFits = {}
+        self._latest: tuple[DraftScorer, str, int] | None = None  # with its mode and its root
+
+    def scorer(
+        self, sampler: Sampler, text: list[int], token_ids: mx.array | None, budget: Budget
+    ) -> DraftScorer:
+        """A drafter that is asked for alone stays its own method, and follows no matches."""
+        mode = "greedy" if sampler.process.greedy else sampler.rule
+        weights = mx.array(self._fit(mode).weights.astype(np.float32))
+        scorer = DraftScorer(sampler, text, token_ids, weights, budget.merged)
+        self._latest = scorer, mode, scorer.root
+        return scorer
+
+    def observe(self, seen: Seen) -> None:
+        latest, self._latest = self._latest, None
+        if seen.fits is not None:
+            self._fits = seen.fits
+        if latest is None or seen.prefill or seen.start != latest[2]:
+            return
+        scorer, mode, _ = latest
+        if rows := list(scorer.outcomes(seen.tokens[1:])):
+            features, outcomes = zip(*rows, strict=True)
+            self._fits[mode] = self._fit(mode).after(np.array(features), [*outcomes], self._prior)
+
+    def copy(self) -> Self:
+        twin = type(self)(self._prior)
+        twin._fits = dict(self._fits)
+        return twin
+
+    def _fit(self, mode: str) -> RankingFit:
+        return self._fits.get(mode) or RankingFit.of(self._prior)
+
+
+@compiled_on_gpu
+def _weigh(
+    logprobs: mx.array,
+    penalised: mx.array,
+    gumbel: mx.array,
+    match: mx.array,
+    depth: mx.array,
+    least_rest: mx.array,
+    weights: mx.array,
+    temperature: mx.array,
+    *filters: mx.array,
+) -> tuple[mx.array, mx.array]:
+    """The candidates' features, with the stand-in's last, and the candidates' chances."""
+    rest = 1 - mx.exp(logprobs).sum(axis=-1, keepdims=True)
+    noise, filtered = temperature * gumbel, _filtered(penalised, rest, *filters)
+    matched, zero = match * mx.maximum(logprobs, UNLIKELY), mx.zeros(rest.shape)
+    own = penalised + noise, noise, noise * depth, penalised - logprobs, filtered, match, matched
+    log_rest = mx.log(mx.maximum(rest, least_rest))
+    others = log_rest, zero, zero, zero, filtered.max(axis=-1, keepdims=True), zero, zero
+    parts = Features(*own, mx.zeros(noise.shape)), Features(*others, mx.ones(rest.shape))
+    features = mx.concatenate([mx.stack(list(part), axis=-1) for part in parts], axis=1)
+    return features, mx.softmax((features * weights).sum(axis=-1), axis=-1)[:, :-1]
+
+
+def _filtered(
+    scores: mx.array, rest: mx.array, top_k: mx.array, top_p: mx.array, log_min_p: mx.array
+) -> mx.array:
+    """1 for each candidate that the filters would remove, if no other token outranks it."""
+    masses, is_above = mx.exp(scores), scores[:, None, :] > scores[:, :, None]
+    whole = masses.sum(axis=-1, keepdims=True) + rest
+    is_out = (is_above * masses[:, None, :]).sum(axis=-1) >= top_p * whole
+    is_out |= is_above.sum(axis=-1) >= top_k
+    is_out |= scores < scores.max(axis=-1, keepdims=True) + log_min_p
+    return is_out.astype(mx.float32)
