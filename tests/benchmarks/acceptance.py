@@ -1,13 +1,14 @@
 """Tokens a pass by task, over many prompts.  python -m tests.benchmarks.acceptance eagle:15
 
 Nothing is timed, so the prompts share their passes and no baseline is run, which takes a fraction
-of the time of `hunch bench`.
+of the time of `hunch bench`. It takes the sampling flags of `hunch generate`.
 """
 
 import argparse
 import statistics
 from collections import Counter, defaultdict
 from contextlib import ExitStack
+from dataclasses import fields
 from pathlib import Path
 
 from engine.batch import play_out
@@ -22,27 +23,28 @@ from models.base.home import scratch_home
 from models.defaults import default_model
 from tests.gpu import gpu_arithmetic, gpu_branches
 
+SAMPLING = [field.name for field in fields(Sampling)]
 
-def request(prompt, speculation, temperature):
-    sampling = Sampling(temperature=temperature, seed=1)
+
+def request(prompt, speculation, sampling):
     return Request((Message("user", prompt.text),), sampling, speculation, max_tokens=96)
 
 
-def replies(engine, prompts, arm, temperature):
+def replies(engine, prompts, arm, sampling):
     """Each prompt with its rounds."""
     batch = engine.batch()
     speculation = Speculation(arm.drafter, drafter_model=arm.drafter_model, budget=arm.budget)
-    tickets = [batch.add(request(prompt, speculation, temperature)) for prompt in prompts]
+    tickets = [batch.add(request(prompt, speculation, sampling)) for prompt in prompts]
     rounds = play_out(batch)
     return [(prompt, rounds[ticket]) for prompt, ticket in zip(prompts, tickets, strict=True)]
 
 
-def check(engine, played, temperature):
+def check(engine, played, sampling):
     """Print Compare's verdict on each reply, against plain decoding of that prompt alone."""
     for prompt, rounds in played:
-        events = Trials().generate(engine, request(prompt, Speculation("none"), temperature))
+        events = Trials().generate(engine, request(prompt, Speculation("none"), sampling))
         plain = [event for event in events if isinstance(event, Round)]
-        verdict = compare_replies(plain, rounds, temperature)
+        verdict = compare_replies(plain, rounds, sampling.temperature)
         print(f"{prompt.task}, {len(plain)} tokens: {verdict.title}. {verdict.detail}", flush=True)
 
 
@@ -52,23 +54,28 @@ def main():
     parser.add_argument("--model", default=default_model())
     parser.add_argument("--prompts", type=Path)
     parser.add_argument("--per-task", type=int)
-    parser.add_argument("--temperature", type=float, default=0)
+    parser.add_argument("--tasks", type=lambda text: text.split(","), default=[], help="A,B,…")
+    for name in SAMPLING:
+        kind = int if name in ("top_k", "seed") else float
+        parser.add_argument(f"--{name.replace('_', '-')}", type=kind)
+    parser.set_defaults(temperature=0, seed=1)
     parser.add_argument("--gpu-branches", action="store_true", help="keep the weights' precision")
     parser.add_argument("--check", action="store_true", help="compare with plain decoding")
     options = parser.parse_args()
     if not options.arm.budget:
         parser.error("give a budget, as the governor's choices depend on the rest of the batch")
     prompts = read_prompts(options.prompts) if options.prompts else bundled_prompts()
-    prompts = select_prompts(prompts, [], options.per_task)
+    prompts = select_prompts(prompts, options.tasks, options.per_task)
+    sampling = Sampling(**{name: getattr(options, name) for name in SAMPLING})
     gains = defaultdict(list)
     with scratch_home(), ExitStack() as stack:
         if options.gpu_branches:
             stack.enter_context(gpu_branches())
             stack.enter_context(gpu_arithmetic())
         engine = Engine(options.model)
-        played = replies(engine, prompts, options.arm, options.temperature)
+        played = replies(engine, prompts, options.arm, sampling)
         if options.check:
-            check(engine, played, options.temperature)
+            check(engine, played, sampling)
     for prompt, rounds in played:
         gains[prompt.task].append([len(round_.tokens) for round_ in rounds[1:]])
     kept = Counter(token.source for _, rounds in played for r in rounds for token in r.tokens)
