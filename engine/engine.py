@@ -20,6 +20,7 @@ from engine.decode.sequence import SequenceFactory
 from engine.drafters import trial
 from engine.drafters.registry import DrafterRegistry
 from engine.drafters.replies import ReplyStore
+from engine.drafters.stored_fits import read_fits, save_fits
 from engine.governor.statistics import DrafterStatistics
 from engine.prefix.folder import GIGABYTE, MAX_GIGABYTES, erase_prefixes
 from engine.prefix.store import Prefixes
@@ -82,7 +83,8 @@ class Engine:
         self._statistics_file = hunch_home() / "learnt" / f"{fingerprint(checkpoint)}.json"
         self.statistics = DrafterStatistics.read(self._statistics_file)
         self.registry = registry(self.target, self.tokenizer, on_progress)
-        self.prefixes = Prefixes(self.target)
+        self._fits_file = self._statistics_file.with_suffix(".ranking.json")
+        self.prefixes = Prefixes(self.target, read_fits(self._fits_file))
         self.replies = ReplyStore()  # those to requests that are neither private nor timed
         self.saved_replies = ReplyStore()  # those of `saved` requests, and what the caller adds
         self.calibration = Calibration(
@@ -231,6 +233,7 @@ class Engine:
         if self.statistics.calibration.bins:
             self.statistics.save(self._statistics_file)
         self.calibration.save()
+        save_fits(self._fits_file, self.prefixes.fits)
 
     def _limits(self) -> Iterator[Notice]:
         if blas.PROBLEM and on_cpu():

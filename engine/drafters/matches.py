@@ -32,10 +32,8 @@ class Matches(NamedTuple):
 
     def after(self, parents: mx.array, tokens: mx.array) -> Self:
         """The branches that add `tokens` to those numbered `parents`."""
-        if self.tokens.size == 1:
-            return type(self)(self.tokens, self.lengths[parents])
         held = self.lengths[parents] * mx.equal(self.tokens, tokens[:, None])
-        return type(self)(self.tokens[1:], held[:, :-1] + 1)
+        return type(self)(self.tokens, mx.pad(held[:, :-1], [(0, 0), (1, 0)]) + 1)
 
     def strengths(self, candidates: mx.array, vocabulary: int) -> mx.array:
         """Of [branches, n] tokens: 0 for one that the text lacks, 1 for the longest matches."""

@@ -59,8 +59,15 @@ class RankingFit:
         return cls(np.array(prior.mean, np.float64), np.zeros((len(prior.mean),) * 2))
 
     def after(self, features: Floats, outcomes: list[int], prior: Prior) -> Self:
-        """The fit once each row of [rows, candidates, features] has had its outcome."""
+        """The fit once each row of [rows, candidates, features] has had its outcome.
+
+        A row's last candidate stands for all other tokens.
+        """
         scores = features @ self.weights
+        # Without a single miss the likelihood has no maximum, and a step could only bring some.
+        is_faultless = not self.information.any() and outcomes == [*scores[:, :-1].argmax(axis=-1)]
+        if is_faultless or not np.isfinite(scores).all():
+            return self
         chances = np.exp(scores - scores.max(axis=-1, keepdims=True))[..., None]
         chances /= chances.sum(axis=1, keepdims=True)
         centred = features - (chances * features).sum(axis=1, keepdims=True)
@@ -69,7 +76,7 @@ class RankingFit:
         information += np.tensordot(chances * centred, centred, ((0, 1), (0, 1)))
         step = np.linalg.solve(information + np.diag(np.power(prior.deviation, -2.0)), gradient)
         step *= MAX_STEP / max(np.abs(step).max(), MAX_STEP)
-        return type(self)(self.weights + step, information) if np.isfinite(step).all() else self
+        return type(self)(self.weights + step, information)
 
 
 RankingFits = dict[str, RankingFit]  # one drafter's, by the kind of sampling

@@ -153,9 +153,9 @@ class DraftScorer:
     def _candidates(
         self, scores: mx.array, noise: mx.array | None, by_row: mx.array | None
     ) -> mx.array:
-        """Their columns. Under a small top-k, no noise can bring up a token from further down."""
+        """Their columns. Under a filter, noise seldom brings up a token from further down."""
         process, rows = self.sampler.process, len(scores)
-        if noise is not None and not 0 < process.top_k <= CANDIDATES:
+        if noise is not None and not (process.top_k or process.top_p < 1 or process.min_p):
             scores = scores + process.temperature * self._reduce(noise)
         if by_row is None:
             return top(scores, CANDIDATES)[0]

@@ -3,6 +3,7 @@ from functools import cache
 import pytest
 
 from engine.doctor.weights import write_head
+from engine.drafters.ranking_fit import RankingFit
 from engine.engine import Engine
 from tests import tiny
 
@@ -34,6 +35,12 @@ def home(tmp_path, monkeypatch):
     """A HUNCH_HOME in which nothing has been learnt, measured or trained."""
     monkeypatch.setenv("HUNCH_HOME", str(tmp_path / "home"))
     return tmp_path / "home"
+
+
+@pytest.fixture
+def fixed_ranking(monkeypatch):
+    """Drafters learn nothing from their rounds, so only a cache can change their guesses."""
+    monkeypatch.setattr(RankingFit, "after", lambda fit, *_: fit)
 
 
 @pytest.fixture

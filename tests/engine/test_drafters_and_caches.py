@@ -67,6 +67,7 @@ def steer(engine, monkeypatch, drafter, text, wrong):
     return use_drafter(monkeypatch, engine, Steered(drafter, Scripted(text, wrong)))
 
 
+@pytest.mark.usefixtures("fixed_ranking")
 @pytest.mark.parametrize(("cache", "kind"), PAIRS)
 def test_a_refusal_at_each_depth(tiny_model, random_head, monkeypatch, cache, kind):
     family, kv_bits = CACHES[cache]
@@ -107,6 +108,7 @@ def test_real_drafts_leave_the_text_alone_under_both_rules(tiny_model, random_he
             assert got.drafted or kind == "lookahead"  # which may have run only its window so far
 
 
+@pytest.mark.usefixtures("fixed_ranking")
 @pytest.mark.parametrize("kind", ["mtp", "eagle", "dspark"])
 @pytest.mark.parametrize("family", ["llama", "qwen3_5"])
 def test_a_heads_cache_serves_later_turns(tiny_model, random_head, family, kind):

@@ -24,6 +24,7 @@ from tests.engine.helpers import request
 SYSTEM = " ".join(f"Rule {number} holds." for number in range(19))  # over a prefill chunk
 HYBRID, SLIDING = "qwen3_5", "gemma3_text"
 loaded = cache(Engine)
+pytestmark = pytest.mark.usefixtures("fixed_ranking")
 
 
 @pytest.fixture(autouse=True)

@@ -94,7 +94,7 @@ class Bench:
     """A random head from the fixtures, and a text to show it in any order."""
 
     def __init__(self, name):
-        target = load_model(locate(str(FIXTURES / "eagle" / "target")))
+        target = self.target = load_model(locate(str(FIXTURES / "eagle" / "target")))
         checkpoint = locate(str(FIXTURES / "block" / name), drafter=True)
         self.head = ready_head(load_block_head, checkpoint, target)
         self.expected = mx.load(str(FIXTURES / "block" / "expected" / f"{name}.safetensors"))

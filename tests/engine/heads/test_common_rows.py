@@ -1,6 +1,7 @@
 """A head that was published with a whole vocabulary drafts from the commonest tokens."""
 
 import string
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,8 +12,11 @@ from engine.heads.common_rows import COMMON_TOKENS, CommonRows
 from engine.heads.fit import quantize_like
 from engine.heads.mtp.qwen import build_qwen
 from engine.request import Speculation
+from engine.target.tokenizer import load_tokenizer
 from models.catalog import _catalog
+from models.locate import locate
 from tests import tiny
+from tests.engine.heads.test_block_drafters import Bench
 from tests.engine.helpers import reply
 from tests.gpu import gpu_branches
 from tests.rehearsal.checkpoints import FAMILIES, install_family
@@ -112,3 +116,25 @@ def test_it_scores_common_special_and_used_tokens_until_the_text_needs_all(paire
     drafted = reply(engine, "hi", drafter="mtp", budget=2, **options)
     assert drafted.drafted
     assert drafted.token_ids == reply(engine, "hi", drafter="none", **options).token_ids
+
+
+@pytest.mark.parametrize("name", ["deepspec-dspark", "speculators-dflash2"])
+def test_a_block_head_and_its_links_score_common_and_used_tokens(name, tiny_llama, monkeypatch):
+    monkeypatch.setattr("engine.heads.common_rows.COMMON_TOKENS", COMMON)
+    bench = Bench(name)
+    head, previous = bench.head, mx.array([3, 200])
+    head.design = replace(head.design, softcap=2.0)
+    output = mx.random.normal((bench.target.width,), key=mx.random.key(0))
+    logits = head.logits(output)
+    whole = np.array(head.follow(logits, output, previous, DraftVocabulary(head)))
+    # A selector's candidates are the best tokens, which a text that had used them would add.
+    used = sorted(token for token in mx.argsort(-logits)[:16].tolist() if token >= COMMON)
+
+    head.reduce_vocabulary(bench.target, load_tokenizer(locate(tiny_llama)))
+    vocabulary = DraftVocabulary(head)
+    vocabulary.add([*used, *[5] * 100])
+    vocabulary.update_columns()
+    ids = vocabulary.token_ids.tolist()
+    assert set() < set(used) < set(ids) < set(range(tiny.VOCABULARY))
+    ours = head.follow(vocabulary.logits(output), output, previous, vocabulary)
+    np.testing.assert_allclose(ours, whole[:, ids], atol=1e-4)
