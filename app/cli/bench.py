@@ -1,4 +1,4 @@
-"""`hunch bench`: drafters and mlx-lm take turns on a set of prompts."""
+"""`hunch bench`: drafters and other engines take turns on a set of prompts."""
 
 import json
 import os
@@ -27,7 +27,7 @@ from models.base.errors import HunchError
 from models.base.home import save_as
 from models.base.progress import Progress
 
-SUMMARY = "Time drafters against plain decoding and mlx-lm. Ctrl-C keeps what has finished."
+SUMMARY = "Time drafters against plain decoding and other engines. Ctrl-C keeps what is done."
 
 SECONDS_BETWEEN_SAVES = 60
 

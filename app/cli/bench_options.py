@@ -1,5 +1,6 @@
 """From the options of `hunch bench` to a plan, checked before any model loads."""
 
+import shlex
 from argparse import SUPPRESS, ArgumentParser, Namespace
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,7 @@ USUAL_PEERS = "usual"
 NOT_IN_A_REPLAY = (
     *("prompts", "model", "drafter", "drafters", "drafter_model", "budget", "budgets", "record"),
     *("adapter_path", "acceptance", "system", "attach", "max_tokens", "hostfile", "ranks"),
+    "llama_cpp",
     *Sampling.__dataclass_fields__,
 )
 
@@ -43,6 +45,8 @@ def add_arguments(parser: ArgumentParser) -> None:
     add("--budgets", metavar="N,N", help="also run each drafter at each of these budgets")
     peers = "time mlx-lm too: plain, draft[:N][@MODEL]; alone, those that need no download"
     add("--peers", nargs="?", const=USUAL_PEERS, metavar="A,B", help=peers)
+    llama_cpp = "time llama.cpp too, with this file and any options for llama-server; repeatable"
+    add("--llama-cpp", action="append", metavar="'GGUF [OPTIONS]'", help=llama_cpp)
     add("--replay", type=Path, metavar="FILE", help="time a recording on random weights")
     add("--shape", metavar="SHAPE", help="of those weights: 8B, 8B-4bit or a config.json")
     add("--stop", action="append", help=SUPPRESS)
@@ -59,7 +63,8 @@ def read_plan(arguments: Namespace, options: Options) -> BenchPlan:
         raise HunchError("--shape is for a replay; give --replay FILE too.")
     prompts = read_prompts(arguments.prompts) if arguments.prompts else bundled_prompts()
     speculation = options.speculation or Speculation()
-    arms = [*_peers(arguments, options), *_drafters(arguments, speculation)]
+    peers = [*_peers(arguments, options), *map(_llama_cpp, arguments.llama_cpp or ())]
+    arms = [*peers, *_drafters(arguments, speculation)]
     if options.hosts and arguments.peers:
         raise HunchError("mlx-lm is timed on one machine only; leave --peers out.")
     if speculation.drafter_model not in (None, *(arm.drafter_model for arm in arms)):
@@ -118,6 +123,17 @@ def _peers(arguments: Namespace, options: Options) -> list[Arm]:
         return [Arm.parse(name, peer=True) for name in names]
     arms = (Arm.parse(text, peer=True) for text in _listed(arguments.peers, "--peers"))
     return [_with_weights(arm, arguments.drafter_model) for arm in arms]
+
+
+def _llama_cpp(text: str) -> Arm:
+    """From a GGUF file's path, or from a command line that begins with one."""
+    try:
+        gguf, *options = [text] if Path(text).is_file() else shlex.split(text)
+    except ValueError as error:
+        raise HunchError(f"Cannot read --llama-cpp {text!r}; give it a GGUF file.") from error
+    if not (path := Path(gguf).expanduser()).is_file():
+        raise HunchError(f"There is no file {gguf}; give --llama-cpp a GGUF of the same model.")
+    return Arm("none", peer=True, llama_cpp=(str(path), *options))
 
 
 def _with_weights(arm: Arm, source: str | None) -> Arm:

@@ -22,18 +22,20 @@ from models.base.errors import HunchError
 # The names of the two arms that speedups are measured over.
 OUR_PLAIN = "none"
 PEER_PLAIN = "mlx-lm"
+LLAMA_CPP = "llama.cpp"  # how the names of its arms begin
 
 MAX_REPEATS = 1000
 
 
 @dataclass(frozen=True, slots=True)
 class Arm:
-    """One way to decode. A peer is mlx-lm's own: `none`, or `draft` with its chain's length."""
+    """One way to decode. A peer is another engine: llama.cpp, or mlx-lm with `none` or `draft`."""
 
     drafter: str
     budget: int | None = None
     drafter_model: str | None = None
     peer: bool = False
+    llama_cpp: tuple[str, ...] = ()  # a GGUF file, and then any options for llama-server
 
     def __post_init__(self) -> None:
         Speculation(self.drafter, self.drafter_model, self.budget)  # checks them
@@ -54,6 +56,9 @@ class Arm:
 
     @property
     def name(self) -> str:
+        if self.llama_cpp:
+            gguf, *options = map(PurePath, self.llama_cpp)
+            return " ".join([LLAMA_CPP, gguf.stem, *(option.name for option in options)])
         ours = self.drafter if self.budget is None else f"{self.drafter}:{self.budget}"
         if self.drafter_model:
             ours += f"@{PurePath(self.drafter_model).name}"

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from itertools import groupby
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-from engine.bench.plan import PEER_PLAIN
+from engine.bench.plan import LLAMA_CPP, PEER_PLAIN
 from engine.bench.report import ALL_TASKS, BenchReport
 from engine.bench.results import ArmFigures
 
@@ -68,9 +68,8 @@ def _bar(
     svg: Element, row: ArmFigures, value: float | None, unit: str, at: tuple[int, int], scale: float
 ) -> None:
     (x, y), length = at, scale * (value or 0)
-    kind = (
-        "peer" if row.arm.startswith(PEER_PLAIN) else "ours" if row.acceptance_by_depth else "plain"
-    )
+    is_peer = row.arm.startswith((PEER_PLAIN, LLAMA_CPP))
+    kind = "peer" if is_peer else "ours" if row.acceptance_by_depth else "plain"
     _text(svg, x - 8, y + BAR - 3, _fitted(row.arm, LONGEST_ARM), "muted").set("text-anchor", "end")
     _add(svg, "rect", kind, x=x, y=y, width=length, height=BAR, rx=3)
     _text(svg, x + length + 6, y + BAR - 3, f"{value:.2f}{unit}" if value else "not timed")

@@ -53,12 +53,13 @@ class RunResult:
     first_token_seconds: float
     decode_seconds: float  # from the first token to the last
     host_seconds: float  # the part of them in which the Python thread was busy
-    peak_bytes: int  # this arm's own weights and working memory
+    peak_bytes: int  # this arm's own weights and working memory; 0 if they are unknown
     drafts: tuple[DraftShape, ...] = ()  # one for each of the passes
     network: str | None = None  # the drafter with weights that drafted, if any did
     close_calls: tuple[int, ...] = ()  # the tokens whose choice rounding could have flipped
     comparable: bool = True  # whether it must equal plain decoding's; not with other random draws
     allowed_seconds: float | None = None  # in a replay: what its passes and drafts cost alone
+    gguf: str | None = None  # the file that llama.cpp ran, if the arm is llama.cpp's
 
     @property
     def speed(self) -> Speed:
@@ -83,6 +84,7 @@ class ArmFigures:
     tokens_per_second: float | None
     speedup: float | None  # over our own plain decoding
     speedup_over_peer: float | None  # over mlx-lm's
+    speedup_over_llama_cpp: float | None  # over the fastest of its arms with the first GGUF
     tokens_per_pass: float | None
     acceptance_by_depth: tuple[float, ...]
     first_token_seconds: float | None
@@ -100,7 +102,9 @@ def by_task(runs: Sequence[RunResult]) -> list[ArmFigures]:
     tasks = [
         _grouped(own, lambda run: run.arm) for own in _grouped(runs, lambda r: r.task).values()
     ]
-    return [_task_row(task[arm], index) for task in tasks for arm in arms if arm in task]
+    gguf = next((run.gguf for run in runs if run.gguf), None)
+    rivals = {run.arm for run in runs if gguf and run.gguf == gguf}
+    return [_task_row(task[arm], index, rivals) for task in tasks for arm in arms if arm in task]
 
 
 def overall(runs: Sequence[RunResult]) -> list[ArmFigures]:
@@ -110,10 +114,17 @@ def overall(runs: Sequence[RunResult]) -> list[ArmFigures]:
     return [_overall_row(rows[arm], own) for arm, own in arms.items()]
 
 
-def _task_row(runs: list[RunResult], index: dict[tuple[str, int, int], RunResult]) -> ArmFigures:
+def _task_row(
+    runs: list[RunResult], index: dict[tuple[str, int, int], RunResult], rivals: set[str]
+) -> ArmFigures:
+    """`rivals` are the arms of llama.cpp that speedups are measured over."""
+
     def pairs(baseline: str) -> list[tuple[RunResult, RunResult]]:
         found = ((run, index.get((baseline, run.prompt, run.repeat))) for run in runs)
         return [(run, other) for run, other in found if other]
+
+    def speedup_over(baseline: str) -> float | None:
+        return _median(run.speed.over(other.speed) for run, other in pairs(baseline))
 
     ours, theirs = pairs(OUR_PLAIN), pairs(PEER_PLAIN)
     reference = ours if ours and runs[0].arm != OUR_PLAIN else theirs
@@ -123,8 +134,9 @@ def _task_row(runs: list[RunResult], index: dict[tuple[str, int, int], RunResult
         arm=runs[0].arm,
         runs=len(runs),
         tokens_per_second=_median(run.tokens_per_second for run in runs),
-        speedup=_median(run.speed.over(plain.speed) for run, plain in ours),
-        speedup_over_peer=_median(run.speed.over(peer.speed) for run, peer in theirs),
+        speedup=speedup_over(OUR_PLAIN),
+        speedup_over_peer=speedup_over(PEER_PLAIN),
+        speedup_over_llama_cpp=min(filter(None, map(speedup_over, rivals)), default=None),
         tokens_per_pass=_ratio(sum(run.decoded for run in runs), passes),
         acceptance_by_depth=tuple(acceptance_by_depth(d for run in runs for d in run.drafts)),
         first_token_seconds=_median(run.first_token_seconds for run in runs),
@@ -146,6 +158,7 @@ def _overall_row(rows: list[ArmFigures], runs: list[RunResult]) -> ArmFigures:
         tokens_per_second=_mean(row.tokens_per_second for row in rows),
         speedup=_mean(row.speedup for row in rows),
         speedup_over_peer=_mean(row.speedup_over_peer for row in rows),
+        speedup_over_llama_cpp=_mean(row.speedup_over_llama_cpp for row in rows),
         tokens_per_pass=_mean(row.tokens_per_pass for row in rows),
         acceptance_by_depth=tuple(acceptance_by_depth(d for run in runs for d in run.drafts)),
         first_token_seconds=_mean(row.first_token_seconds for row in rows),

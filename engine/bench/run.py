@@ -1,9 +1,11 @@
 """Runs a plan: every arm is warmed, and then they take turns."""
 
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 
+from engine.bench.llama_cpp import LlamaCppArms
 from engine.bench.machine import describe_machine
 from engine.bench.ours import OurArms, precision
 from engine.bench.peer import PeerArms
@@ -27,17 +29,31 @@ def run_bench(
 ) -> Iterator[BenchEvent]:
     """A reply that was cancelled gives no result, and ends the run."""
     plan = plan.settled(engine.info.sampling)
-    ours, peers = OurArms(engine, trials or Trials()), PeerArms(engine)
     _check_prompts(plan, engine)
+    with ExitStack() as servers:
+        llama_cpp = LlamaCppArms(engine, servers)
+        llama_cpp.load(plan, [arm for arm in plan.arms if arm.llama_cpp])
+        yield from _run(engine, plan, cancelled, OurArms(engine, trials or Trials()), llama_cpp)
+
+
+def _run(
+    engine: Engine,
+    plan: BenchPlan,
+    cancelled: Callable[[], bool],
+    ours: OurArms,
+    llama_cpp: LlamaCppArms,
+) -> Iterator[BenchEvent]:
+    mlx_lm = PeerArms(engine)
     ours.load([arm for arm in plan.arms if not arm.peer])
-    peers.load([arm for arm in plan.arms if arm.peer])
+    mlx_lm.load([arm for arm in plan.arms if arm.peer and not arm.llama_cpp])
     yield _setting(engine)
     told: set[Notice] = set()
     for progress, part, turn in _schedule(plan):
         if cancelled():
             return
         yield progress
-        result = (peers if turn.arm.peer else ours).answer(part, turn, cancelled)
+        arms = llama_cpp if turn.arm.llama_cpp else mlx_lm if turn.arm.peer else ours
+        result = arms.answer(part, turn, cancelled)
         yield from (notice for notice in dict.fromkeys(ours.notices) if notice not in told)
         told.update(ours.notices)
         if result is None:

@@ -46,6 +46,18 @@ def test_a_sweep_keeps_the_governed_arm_and_those_with_a_budget():
     assert [arm.name for arm in arms] == ["none", "eagle", "eagle:1", "eagle:7", "mtp:3"]
 
 
+def test_llama_cpp_counts_at_its_best_in_each_task_with_its_first_file():
+    arms = ("plain", "f32"), ("ngram", "f32"), ("small", "q8"), ("auto", None)
+    runs = [
+        run(arm, seconds, prompt, task, gguf=gguf)
+        for prompt, (task, times) in enumerate({"qa": (4, 6, 1, 2), "edit": (9, 8, 1, 1)}.items())
+        for (arm, gguf), seconds in zip(arms, times, strict=True)
+    ]
+    over = [row.speedup_over_llama_cpp for row in by_task(runs) if row.arm == "auto"]
+    assert over == pytest.approx([2, 8])
+    assert row_of(overall(runs), "auto").speedup_over_llama_cpp == pytest.approx(4)
+
+
 def test_a_speedup_is_the_median_of_pairs_and_tasks_weigh_the_same():
     times = [(1, 0.5), (10, 10), (100, 25)]  # the ratio of the medians would be 1
     runs = [

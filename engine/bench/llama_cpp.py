@@ -1,0 +1,122 @@
+"""Times llama.cpp. Each arm has a `llama-server` of its own, on a socket in a private folder."""
+
+import shutil
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import httpx2
+
+from engine.bench.plan import Arm, BenchPlan, PlannedRun
+from engine.bench.results import RunResult
+from engine.compare.verdict import effective_temperature
+from engine.cpu.backend import cores, on_cpu
+from engine.engine import Engine
+from engine.request import Sampling
+from models.base.errors import HunchError
+
+PROGRAM = "llama-server"
+POLL_SECONDS = 0.05
+
+
+class LlamaCppArms:
+    """The servers run until `stack` is closed."""
+
+    def __init__(self, engine: Engine, stack: ExitStack) -> None:
+        self._engine, self._stack = engine, stack
+        self._clients: dict[Arm, httpx2.Client] = {}
+
+    def load(self, plan: BenchPlan, arms: Sequence[Arm]) -> None:
+        if not arms:
+            return
+        if not shutil.which(PROGRAM):
+            raise HunchError(f"{PROGRAM} is not on the PATH; install llama.cpp first.")
+        requests = (plan.request(prompt, arms[0]) for prompt in plan.prompts)
+        context = max(
+            len(self._engine.template.prompt(request).tokens) + (request.max_tokens or 0)
+            for request in requests
+        )
+        self._clients = {arm: self._start(arm, context + 1) for arm in arms}
+
+    def answer(
+        self, plan: BenchPlan, turn: PlannedRun, cancelled: Callable[[], bool]
+    ) -> RunResult | None:
+        """The times are the server's own, which leave out the exchange with it."""
+        prompt, arm = plan.prompts[turn.prompt], turn.arm
+        request = plan.request(prompt, arm)
+        tokens = self._engine.template.prompt(request).tokens
+        body = {"prompt": tokens, "n_predict": request.max_tokens, "return_tokens": True}
+        body |= {"cache_prompt": False, **_sampling(request.sampling)}
+        try:
+            reply = self._clients[arm].post("/completion", json=body).raise_for_status().json()
+        except httpx2.HTTPError as error:
+            if cancelled():  # Ctrl-C reaches the server too
+                return None
+            raise HunchError(
+                f"{arm.name} failed ({str(error).splitlines()[0]}); "
+                "check that its GGUF is of the same model."
+            ) from error
+        timings, written = reply["timings"], reply["tokens"]
+        kept = written[:-1] if reply["stop_type"] == "eos" else written
+        decoded = max(len(kept) - 1, 0)
+        return RunResult(
+            arm.name,
+            prompt.task,
+            turn.prompt,
+            turn.repeat,
+            len(tokens),
+            reply["content"],
+            tuple(kept),
+            max(decoded - timings.get("draft_n_accepted", 0), 0),
+            decoded,
+            first_token_seconds=timings["prompt_ms"] / 1000,
+            # Its clock runs on through the end token, which no other arm is charged for.
+            decode_seconds=timings["predicted_ms"] / 1000 * decoded / max(len(written) - 1, 1),
+            host_seconds=0,
+            peak_bytes=0,
+            comparable=plan.greedy,
+            gguf=arm.llama_cpp[0],
+        )
+
+    def _start(self, arm: Arm, context: int) -> httpx2.Client:
+        folder = Path(self._stack.enter_context(TemporaryDirectory()))
+        socket, log = folder / "llama.sock", folder / "log"
+        gguf, *options = arm.llama_cpp
+        command = [PROGRAM, "--model", gguf, "--host", str(socket), "--ctx-size", str(context)]
+        command += ["--parallel", "1", "--cache-ram", "0"]
+        command += ["--threads", str(cores())] if on_cpu() else []
+        with log.open("w") as output:
+            server = subprocess.Popen(
+                [*command, *options], stdin=subprocess.DEVNULL, stdout=output, stderr=output
+            )
+        self._stack.enter_context(server)
+        self._stack.callback(server.kill)
+        transport = httpx2.HTTPTransport(uds=str(socket))
+        client = httpx2.Client(transport=transport, base_url="http://localhost", timeout=None)
+        self._stack.enter_context(client)
+        while server.poll() is None:
+            with suppress(httpx2.TransportError):
+                if client.get("/health").is_success:
+                    return client
+            time.sleep(POLL_SECONDS)
+        lines = log.read_text(errors="replace").splitlines()
+        cause = next((line for line in lines if "error" in line.lower()), "it gave no cause")
+        raise HunchError(f"{arm.name} did not start ({cause.strip()}); check its file and options.")
+
+
+def _sampling(asked: Sampling) -> dict[str, Any]:
+    """Every value is spelt out, as llama.cpp's own defaults filter."""
+    return {
+        "temperature": effective_temperature(asked),
+        "top_k": asked.top_k or 0,
+        "top_p": asked.top_p or 1,
+        "min_p": asked.min_p or 0,
+        "repeat_penalty": asked.repetition_penalty or 1,
+        "presence_penalty": asked.presence_penalty or 0,
+        "frequency_penalty": asked.frequency_penalty or 0,
+        "seed": asked.seed or 0,
+    }
