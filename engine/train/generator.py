@@ -8,6 +8,7 @@ import random
 from collections.abc import Callable, Generator, Iterator, Sequence
 from functools import cache
 from math import ceil, exp, inf
+from operator import itemgetter
 from typing import Any
 
 import mlx.core as mx
@@ -71,10 +72,13 @@ class DataGenerator:
                 for token in part.tokens:
                     candidates = yield token, False
                 continue
+            used: set[int] = set()
             for count in range(part.most if candidates else 0):
-                token = self._draw(candidates, part, count, rng)
+                penalised = [(t, x - part.presence_penalty * (t in used)) for t, x in candidates]
+                token = self._draw(penalised, part, count, rng)
                 if token in self._ends:
                     break
+                used.add(token)
                 candidates = yield token, part.is_reply
                 if count >= part.enough and self._ends_sentence(token):
                     break
@@ -82,9 +86,10 @@ class DataGenerator:
     def _draw(self, options: Candidates, part: Generated, count: int, rng: random.Random) -> int:
         if not part.is_reply and count < part.enough:
             options = [option for option in options if option[0] not in self._controls] or options
+        best, peak = max(options, key=itemgetter(1))
         if not part.temperature:
-            return options[0][0]
-        weights = [exp((logit - options[0][1]) / part.temperature) for _, logit in options]
+            return best
+        weights = [exp((logit - peak) / part.temperature) for _, logit in options]
         return rng.choices(options, weights)[0][0]
 
 

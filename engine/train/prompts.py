@@ -14,7 +14,9 @@ GAP = re.compile(r" ?\{\.\.\.(\d+)-(\d+)\}")  # a token carries the space before
 OWN_SHARE = 0.5  # of the turns, when the user brings prompts or text
 PASSAGE = 600  # characters of the user's text that one turn quotes
 ABOUT_A_PASSAGE = ("Summarize this:\n\n", "Continue this:\n\n", "Explain this:\n\n", "")
-REPLY_TEMPERATURES = (0.0, 0.4, 0.7)
+# Temperature and presence penalty: greedy, and as the catalog's models recommend. A penalty
+# steers a reply away from repeating itself, into text that greedy replies never show.
+REPLY_SAMPLING = ((0.0, 0.0), (0.0, 0.0), (0.7, 0.0), (0.7, 1.5), (0.7, 1.5))
 REPLY_TOKENS = 130, 170
 
 
@@ -28,7 +30,8 @@ class Generated(NamedTuple):
     enough: int
     most: int
     temperature: float
-    is_reply: bool
+    presence_penalty: float = 0
+    is_reply: bool = False
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,7 @@ class PromptGenerator:
         while True:
             yield from self._question(rng)
             yield Forced(frame.to_reply)
-            yield Generated(*REPLY_TOKENS, rng.choice(REPLY_TEMPERATURES), is_reply=True)
+            yield Generated(*REPLY_TOKENS, *rng.choice(REPLY_SAMPLING), is_reply=True)
             yield Forced(frame.to_question)
 
     def _question(self, rng: random.Random) -> Iterator[Forced | Generated]:
@@ -73,7 +76,7 @@ class PromptGenerator:
         for gap in GAP.finditer(filled):
             yield Forced(self._template.typed(filled[start : gap.start()]))
             least, most = int(gap[1]), int(gap[2])
-            yield Generated(rng.randint(least, (least + most) // 2), most, 0.9, is_reply=False)
+            yield Generated(rng.randint(least, (least + most) // 2), most, 0.9)
             start = gap.end()
         yield Forced(self._template.typed(filled[start:]))
 
