@@ -7,7 +7,7 @@ BIN := .venv/bin
 run: setup
 	@$(BIN)/hunch $(ARGS)
 
-# Idle BLAS threads would otherwise spin, on cores that the other workers need.
+# numpy's idle BLAS threads would otherwise spin, on cores that the other workers need.
 test: setup
 	OPENBLAS_THREAD_TIMEOUT=4 $(BIN)/pytest -n auto --maxprocesses 4 --dist loadfile $(ARGS)
 

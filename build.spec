@@ -21,7 +21,7 @@ plist = mac.info_plist() if on_mac else None  # now, as it refuses a wrong wheel
 analysis = Analysis(
     [str(root / "app" / "cli" / "__main__.py")],
     pathex=[str(root)],
-    binaries=[] if on_mac else contents.openblas(),
+    binaries=[] if on_mac else contents.blas_library(),
     datas=[
         (str(root / "LICENSE"), "."),
         *contents.resources(root),

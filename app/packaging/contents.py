@@ -81,13 +81,15 @@ def wanted_files(entries: Iterable[Entry]) -> list[Entry]:
     return [entry for entry in entries if not UNUSED_FILES.search(entry[0])]
 
 
-def openblas() -> list[Copy]:
-    """The library that `engine.blas` has loaded into this process, under the name that it asks."""
-    if blas.PROBLEM:
-        raise HunchError(blas.PROBLEM)
+def blas_library() -> list[Copy]:
+    """The BLAS that the engine has loaded into this process, under the name that it asks for."""
+    library = blas.loaded()
+    if library is None:
+        raise HunchError(str(blas.PROBLEM))
     mapped = (line.split(maxsplit=5)[-1] for line in MAPS.read_text().splitlines())
-    folder = next(Path(file).parent for file in mapped if "/libopenblas" in file)
-    return [(str(folder / blas.OPENBLAS), ".")]
+    name = library.file.partition(".")[0]
+    folder = next(Path(file).parent for file in mapped if f"/{name}" in file)
+    return [(str(folder / library.file), ".")]
 
 
 def _lazy_modules() -> Iterator[str]:

@@ -19,7 +19,7 @@ def describe_machine() -> dict[str, Any]:
             "backend": "cpu" if on_cpu() else "metal" if mx.metal.is_available() else "cuda",
             "cores": machine_cores(),
             "memory_bytes": machine_memory(),
-            "openblas_kernels": blas.kernels(),
+            "blas": blas.kernels(),
             "system": platform.platform(),
         },
         "versions": {

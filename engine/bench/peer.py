@@ -74,8 +74,8 @@ class PeerArms:
         draft = self._drafts[arm.drafter_model] if arm.drafter == "draft" else None
         mx.random.seed(plan.sampling.seed or 0)
         read = len(self._template.prompt(request).tokens)
-        blas.use_threads(cores())  # mlx-lm can use a CPU's cores only through BLAS
-        run = meter(self._stream(request, draft, cancelled), lambda token: not token.is_end)
+        with blas.threads(cores()):  # mlx-lm can use a CPU's cores only through BLAS
+            run = meter(self._stream(request, draft, cancelled), lambda token: not token.is_end)
         if cancelled():
             return None
         tokens = [token for token in run.events if not token.is_end]

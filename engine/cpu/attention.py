@@ -1,32 +1,55 @@
-"""Attention with the key heads shared out among the lanes, and a cheap softmax."""
+"""Attention in few operations, with a cheap softmax; a large one is shared out among the lanes."""
 
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from itertools import accumulate
+from typing import NamedTuple
 
 import mlx.core as mx
 from mlx_lm.models.base import create_causal_mask
 
-from engine.cpu.functions import fast_exp
-from engine.cpu.lanes import own_lane, shares
+from engine.cpu.functions import exp_below_peak
+from engine.cpu.lanes import is_confined, own_lane, shares
+
+WORTH_SHARING = 40_000  # scores
+MOST_PREPARED = 16  # masks: two kinds of layer in each sequence of a full batch
+LARGEST_KEPT = 1_000_000  # scores; a larger mask takes much memory, and little of its layer's time
+
+Mask = mx.array | str | None
+
+
+class _Prepared(NamedTuple):
+    """What the layers of one pass have in common."""
+
+    mask: Mask  # held, so that no other takes its id
+    bias: mx.array  # the mask as a term of the scores
+    attend: Callable[..., mx.array]
+
+
+_prepared: dict[Hashable, _Prepared] = {}
 
 
 def attend(
-    queries: mx.array, keys: mx.array, values: mx.array, scale: float, mask: mx.array | str | None
+    queries: mx.array, keys: mx.array, values: mx.array, scale: float, mask: Mask
 ) -> mx.array:
     """Arrays are [batch, heads, rows, width]; a mask is "causal", or boolean [rows, keys]."""
-    batch, heads, rows, width = queries.shape
-    _, key_heads, length, _ = keys.shape
-    visible = _visible(mask, rows, length)
-    # The query heads that share a key head become rows of one product.
-    grouped = (queries * scale).reshape(batch, key_heads, -1, width)
-    axis = 0 if batch > 1 else 1
-    pieces = []
-    for lane, share in enumerate(shares(grouped.shape[axis])):
-        with own_lane(lane):
-            index = (slice(None), share) if axis else share
-            pieces.append(_attend(grouped[index], keys[index], values[index], visible))
-    return mx.concatenate(pieces, axis=axis).reshape(batch, heads, rows, -1)
+    if count_scores(queries, keys) > LARGEST_KEPT:
+        return _attend(queries, keys, values, _bias(mask, queries, keys), scale)
+    # A lazy array belongs to one thread, as its stream does.
+    key = id(mask), queries.shape, keys.shape, scale, threading.get_ident(), is_confined()
+    if key not in _prepared:
+        if len(_prepared) >= MOST_PREPARED:
+            _prepared.clear()
+        # Every pass has a new length. A compiled function of its own takes its trace with it.
+        compiled = mx.compile(partial(_attend, scale=scale))
+        _prepared[key] = _Prepared(mask, _bias(mask, queries, keys), compiled)
+    return _prepared[key].attend(queries, keys, values, _prepared[key].bias)
+
+
+def count_scores(queries: mx.array, keys: mx.array) -> int:
+    return queries.size // queries.shape[-1] * keys.shape[-2]
 
 
 def attend_packed(
@@ -61,12 +84,26 @@ def _visible(mask: mx.array | str | None, rows: int, length: int) -> mx.array | 
     return create_causal_mask(rows, length - rows) if isinstance(mask, str) else mask
 
 
+def _bias(mask: Mask, queries: mx.array, keys: mx.array) -> mx.array:
+    """For the rows of all the query heads that share a key head."""
+    visible = _visible(mask, queries.shape[2], keys.shape[2])
+    if visible is None:
+        return mx.array(0.0)
+    return mx.tile(mx.where(visible, 0.0, -mx.inf), (queries.shape[1] // keys.shape[1], 1))
+
+
 def _attend(
-    queries: mx.array, keys: mx.array, values: mx.array, visible: mx.array | None
+    queries: mx.array, keys: mx.array, values: mx.array, bias: mx.array, scale: float
 ) -> mx.array:
-    scores = queries @ keys.swapaxes(-1, -2)
-    if visible is not None:
-        hidden = mx.where(visible, 0.0, -mx.inf)
-        scores = (scores.reshape(-1, *visible.shape) + hidden).reshape(scores.shape)
-    weights = fast_exp(scores - mx.stop_gradient(scores.max(axis=-1, keepdims=True)))
-    return (weights @ values) / (weights @ mx.ones((weights.shape[-1], 1)))
+    batch, heads, rows, width = queries.shape
+    # The query heads that share a key head become rows of one product.
+    inputs = queries.reshape(batch, keys.shape[1], -1, width), keys.swapaxes(-1, -2), values
+    axis = 0 if batch > 1 else 1
+    is_large = count_scores(queries, keys) >= WORTH_SHARING
+    cuts = [share.start for share in shares(keys.shape[axis])[1:]] if is_large else []
+    pieces = []
+    for lane, (q, k, v) in enumerate(zip(*(mx.split(x, cuts, axis) for x in inputs), strict=True)):
+        with own_lane(lane):
+            weights, _ = exp_below_peak(mx.addmm(bias, q, k, alpha=scale))
+            pieces.append((weights @ v) / weights.sum(axis=-1, keepdims=True))
+    return mx.concatenate(pieces, axis=axis).reshape(batch, heads, rows, -1)

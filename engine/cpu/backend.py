@@ -8,6 +8,7 @@ from mlx_lm.utils import dequantize_model, get_total_parameters
 
 from engine.cpu.attention import attend as attend
 from engine.cpu.attention import attend_packed as attend_packed
+from engine.cpu.attention import count_scores as count_scores
 from engine.cpu.functions import logsumexp as logsumexp
 from engine.cpu.functions import softmax as softmax
 from engine.cpu.lanes import cores as cores
@@ -17,7 +18,6 @@ from engine.cpu.lanes import on_cpu as on_cpu
 from engine.cpu.lanes import own_lane as own_lane
 from engine.cpu.lanes import ranks_here as ranks_here
 from engine.cpu.lanes import share_machine as share_machine
-from engine.cpu.lanes import threads_for as threads_for
 from engine.cpu.layers import faster_call as faster_call
 
 MEMORY_SHARE = 0.7  # of the machine's, that float32 weights may take

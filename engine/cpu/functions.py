@@ -4,6 +4,7 @@ MLX's own takes ten times as long on x86, and a wide pass needs millions. On a G
 arrays, `logsumexp` and `softmax` are MLX's own.
 """
 
+import math
 from functools import partial
 from typing import cast
 
@@ -11,8 +12,8 @@ import mlx.core as mx
 
 from engine.cpu.lanes import on_cpu
 
-LIMIT = 40.0  # exp(−40) is lost in any float32 sum that also holds a 1
 HALVINGS = 5
+TERMS = 6
 WORTH_COMPILING = 20_000  # elements
 
 
@@ -24,44 +25,48 @@ def logsumexp(x: mx.array) -> mx.array:
     """Over the last axis, which is kept."""
     if not _is_worthwhile(x):
         return mx.logsumexp(x, axis=-1, keepdims=True)
-    peak = mx.stop_gradient(x.max(axis=-1, keepdims=True))
-    return peak + mx.log(fast_exp(x - peak).sum(axis=-1, keepdims=True))
+    weights, peak = exp_below_peak(x)
+    return peak + mx.log(weights.sum(axis=-1, keepdims=True))
 
 
 def softmax(x: mx.array) -> mx.array:
-    """Over the last axis. No entry is exactly 0, so this is not for drawing from."""
+    """Over the last axis. The smallest entries are too large, so this is not for drawing from."""
     if not _is_worthwhile(x):
         return mx.softmax(x, axis=-1, precise=True)
-    weights = fast_exp(x - mx.stop_gradient(x.max(axis=-1, keepdims=True)))
+    weights, _ = exp_below_peak(x)
     return weights * (1 / weights.sum(axis=-1, keepdims=True))
 
 
-def fast_exp(x: mx.array) -> mx.array:
-    """exp(x) for x <= 0."""
-    return cast(mx.array, _differentiable_exp(x))
+def exp_below_peak(x: mx.array) -> tuple[mx.array, mx.array]:
+    """exp(x − peak), and the peak: the greatest value along the last axis."""
+    peak = mx.stop_gradient(x.max(axis=-1, keepdims=True))
+    return cast(mx.array, _differentiable_decay(peak - x)), peak
 
 
 @partial(mx.compile, shapeless=True)
-def _clamped_exp(x: mx.array) -> mx.array:
-    return _exp(mx.maximum(x, -LIMIT))
+def _decay(x: mx.array) -> mx.array:
+    return mx.reciprocal(_exp(x))
 
 
-_differentiable_exp = mx.custom_function(_clamped_exp)
-_differentiable_exp.vjp(lambda _, cotangent, output: cotangent * output)
+_differentiable_decay = mx.custom_function(_decay)
+_differentiable_decay.vjp(lambda _, cotangent, output: -cotangent * output)
 
 
-@partial(mx.compile, shapeless=True)
+@mx.compile
 def swiglu(gate: mx.array, x: mx.array) -> mx.array:
-    return gate * x / (1 + _exp(-mx.minimum(mx.maximum(gate, -LIMIT), LIMIT)))
+    size = mx.abs(gate)
+    return x * ((gate + size) * 0.5 - size / (1 + _exp(size)))
 
 
 def _exp(x: mx.array) -> mx.array:
-    """The [4/4] Padé approximant of exp(x / 32), squared five times: within 1e-5, relative."""
-    small = x * 2.0**-HALVINGS
-    square = mx.square(small)
-    even = 1 + square * (3 / 28 + square * (1 / 1680))
-    odd = small * (1 / 2 + square * (1 / 84))
-    power = (even + odd) / (even - odd)
+    """For x >= 0: the first terms of the series of exp(x / 32), squared five times.
+
+    Its reciprocal is within 4e-6 of exp(−x), and needs no clamp, which would not be vectorised.
+    """
+    *lower, highest = (2.0 ** (-HALVINGS * n) / math.factorial(n) for n in range(TERMS))
+    power = x * highest + lower.pop()
+    for coefficient in reversed(lower):
+        power = x * power + coefficient
     for _ in range(HALVINGS):
         power = mx.square(power)
     return power

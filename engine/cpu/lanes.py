@@ -10,8 +10,6 @@ from itertools import pairwise
 
 import mlx.core as mx
 
-from engine.cpu import blas
-
 MAX_LANES = 8  # beyond that, handing out the work costs more than it saves
 DEVICE = mx.default_device().type  # tests replace it, to take a GPU's branches on the CPU
 
@@ -37,7 +35,6 @@ def share_machine(ranks: int) -> None:
     """Call it before a model is loaded, where several ranks run on one machine."""
     global _ranks_here
     _ranks_here = ranks
-    blas.use_threads(cores())
 
 
 def ranks_here() -> int:
@@ -55,28 +52,10 @@ def lanes() -> list[mx.Stream]:
 def own_lane(job: int) -> Iterator[None]:
     """Keep one of several independent jobs on one lane, where it need not wait for the others."""
     streams = lanes()
-    if len(streams) > 1:
-        blas.use_threads(1)  # the lanes take the cores
     token = _confined.set(True)
     try:
         with mx.stream(streams[job % len(streams)]):
             yield
-    finally:
-        _confined.reset(token)
-
-
-@contextmanager
-def threads_for(rows: int) -> Iterator[None]:
-    """A lone row has too little work to wait for lanes, so BLAS's own threads take the cores.
-
-    The exception is where BLAS can skip its copy of the weights (see products.py).
-    """
-    alone = rows == 1 and on_cpu() and blas.kernels() not in blas.AVX512_KERNELS
-    if alone:
-        blas.use_threads(cores())
-    token = _confined.set(alone or is_confined())
-    try:
-        yield
     finally:
         _confined.reset(token)
 

@@ -1,25 +1,21 @@
-"""Faster versions of linear layers, SwiGLU, RMSNorm and RoPE.
+"""Linear layers, SwiGLU, RMSNorm and RoPE in as few operations as they allow.
 
-On a CPU MLX spells the last two out in dozens of small operations, which make up half of a pass's
-graph. Dispatching those takes a core from the products.
+On a CPU each operation, even a reshape, takes the host several microseconds to hand out, on a core
+that the products need. MLX spells a norm or a rotation out in a dozen or more.
 """
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cache, lru_cache, partial
+from typing import cast
 
 import mlx.core as mx
+import numpy as np
 from mlx import nn
 
 from engine.cpu.functions import swiglu
 from engine.cpu.lanes import is_confined, on_cpu
-from engine.cpu.products import (
-    TiledMatrix,
-    TransposedMatrix,
-    across_lanes,
-    can_split,
-    prefers_transposed,
-)
+from engine.cpu.products import SharedMatrix, can_share, multiply
 
 Product = Callable[[mx.array], mx.array]
 Hook = Callable[..., mx.array]  # takes the module's own method, then that method's arguments
@@ -36,50 +32,36 @@ def faster_call(module: nn.Module) -> Hook | None:
         constants = mx.array(1 / module.weight.size), mx.array(module.eps)
         return partial(_normalise, module.weight, *constants)
     if type(module) is nn.RoPE and _is_plain(module):
-        half = module.dims // 2
-        frequencies = mx.exp(-mx.arange(half) * (math.log(module.base) / half))
-        mx.eval(frequencies)
-        return partial(_rotate, frequencies)
-    if split := _split_linear(module) or _split_swiglu(module):
-        return lambda whole, x: (whole if is_confined() else split)(x)
+        return partial(_rotate, module.dims, module.base)
+    if shared := _shared_linear(module) or _shared_swiglu(module):
+        return lambda whole, x: (whole if is_confined() else shared)(x)
     return None
 
 
-def _split_linear(module: nn.Module) -> Product | None:
-    if type(module) not in (nn.Linear, nn.Embedding) or not can_split(module.weight):
+def _shared_linear(module: nn.Module) -> Product | None:
+    if type(module) not in (nn.Linear, nn.Embedding) or not can_share(module.weight):
         return None
+    product = partial(multiply, matrices=[SharedMatrix(module.weight)])
     bias = module.get("bias")
-    matrix = (TransposedMatrix if prefers_transposed() else TiledMatrix)(module.weight)
-    if isinstance(matrix, TransposedMatrix):
-        module.weight = matrix.weight
-    return matrix if bias is None else lambda x: matrix(x) + bias
+    return product if bias is None else lambda x: product(x) + bias
 
 
-def _split_swiglu(module: nn.Module) -> Product | None:
-    """None unless a trial shows the module to be a SwiGLU."""
+def _shared_swiglu(module: nn.Module) -> Product | None:
+    """The module with each lane activating its own features; None unless it is a SwiGLU."""
     if set(module.children()) != {"gate_proj", "up_proj", "down_proj"}:
         return None
-    gate, up, down = module.gate_proj, module.up_proj, module.down_proj
-    plain = all(set(part) == {"weight"} and can_split(part.weight) for part in (gate, up))
+    gate, up = module.gate_proj, module.up_proj
+    plain = all(set(part) == {"weight"} and can_share(part.weight) for part in (gate, up))
     if not plain or gate.weight.shape != up.weight.shape:
         return None
-    activation = _activation(gate, up)
+    matrices = SharedMatrix(gate.weight), SharedMatrix(up.weight)
+
+    def shared(x: mx.array) -> mx.array:
+        return cast(mx.array, module.down_proj(multiply(x, matrices, swiglu)))
+
     trial = 4 * mx.random.normal((1, 1, up.weight.shape[1]), key=mx.random.key(0))
     expected = module(trial)
-    agrees = mx.abs(down(activation(trial)) - expected).max() <= 1e-4 * expected.max()
-    return (lambda x: down(activation(x))) if agrees else None
-
-
-def _activation(gate: nn.Module, up: nn.Module) -> Product:
-    """A lane that computes whole features applies the activation to them too."""
-    if prefers_transposed():
-        return lambda x: swiglu(gate(x), up(x))
-    gates, ups = TiledMatrix(gate.weight), TiledMatrix(up.weight)
-
-    def activate(rows: mx.array, lane: int) -> mx.array:
-        return swiglu(gates.part(rows, lane), ups.part(rows, lane))
-
-    return lambda x: across_lanes(x, gates.parts, activate)
+    return shared if mx.abs(shared(trial) - expected).max() <= 1e-4 * expected.max() else None
 
 
 def _is_plain(rope: nn.RoPE) -> bool:
@@ -87,36 +69,50 @@ def _is_plain(rope: nn.RoPE) -> bool:
 
 
 def _normalise(weight: mx.array, share: mx.array, eps: mx.array, _: Hook, x: mx.array) -> mx.array:
+    return _rms_norm(x, weight, share, eps)
+
+
+@mx.compile
+def _rms_norm(x: mx.array, weight: mx.array, share: mx.array, eps: mx.array) -> mx.array:
     squares = mx.square(x.astype(mx.float32)).sum(axis=-1, keepdims=True)
-    return x * _inverse_rms(squares, share, eps) * weight
+    return x * mx.rsqrt(squares * share + eps) * weight
 
 
-def _rotate(frequencies: mx.array, rope: Hook, x: mx.array, offset: int | mx.array = 0) -> mx.array:
+def _rotate(
+    width: int, base: float, rope: Hook, x: mx.array, offset: int | mx.array = 0
+) -> mx.array:
     """`x` is [batch, heads, rows, width]; an array holds an offset for each batch entry."""
-    if x.dtype != mx.float32 or x.ndim != 4 or x.shape[-1] != 2 * frequencies.size:
+    if x.dtype != mx.float32 or x.ndim != 4 or x.shape[-1] != width:
         return rope(x, offset=offset)
-    rows = x.shape[2]
-    if isinstance(offset, mx.array):
-        positions = offset.reshape(-1, 1, 1, 1) + mx.arange(rows)[:, None]
-    else:
-        positions = mx.array([[float(offset + row)] for row in range(rows)])
-    halves = _rotate_halves(*mx.split(x, 2, axis=-1), *_cos_sin(positions, frequencies))
-    return mx.concatenate(halves, axis=-1)
+    offsets = tuple(np.ravel(offset).tolist())
+    partners = x @ _half_turn(width, x.shape[:2])
+    return _mix(x, partners, *_cos_sin(width, base, offsets, x.shape[2]))
 
 
-@partial(mx.compile, shapeless=True)
-def _inverse_rms(squares: mx.array, share: mx.array, eps: mx.array) -> mx.array:
-    return mx.rsqrt(squares * share + eps)
+@lru_cache(64)
+def _half_turn(width: int, batch: tuple[int, ...]) -> mx.array:
+    """The matrix that swaps a row's two halves: one operation, in place of a split and a join."""
+    swap = mx.array(np.roll(np.eye(width, dtype=np.float32), width // 2, axis=0))
+    matrices = mx.broadcast_to(swap, (*batch, width, width))
+    mx.eval(matrices)
+    return matrices
 
 
-@partial(mx.compile, shapeless=True)
-def _cos_sin(positions: mx.array, frequencies: mx.array) -> list[mx.array]:
-    angles = positions * frequencies
-    return [mx.cos(angles), mx.sin(angles)]
+@lru_cache(4)
+def _cos_sin(width: int, base: float, offsets: tuple[int, ...], rows: int) -> list[mx.array]:
+    """The factors of a feature and of its partner, which all the layers of a pass share."""
+    frequencies = _frequencies(width // 2, base)
+    angles = np.add.outer(offsets, range(rows)).astype(np.float32)[:, None, :, None] * frequencies
+    cos, sin = np.cos(angles), np.sin(angles)
+    return [mx.array(np.concatenate(halves, axis=-1)) for halves in ((cos, cos), (-sin, sin))]
 
 
-@partial(mx.compile, shapeless=True)
-def _rotate_halves(
-    first: mx.array, second: mx.array, cos: mx.array, sin: mx.array
-) -> list[mx.array]:
-    return [first * cos - second * sin, first * sin + second * cos]
+@cache
+def _frequencies(count: int, base: float) -> np.ndarray:
+    """By MLX's own arithmetic, since at a far position their last bit shows."""
+    return np.array(mx.exp(-mx.arange(count) * (math.log(base) / count)))
+
+
+@mx.compile
+def _mix(x: mx.array, partners: mx.array, cos: mx.array, sin: mx.array) -> mx.array:
+    return x * cos + partners * sin

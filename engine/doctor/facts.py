@@ -29,4 +29,4 @@ def facts() -> dict[str, str]:
 def _blas() -> str:
     if sys.platform == "darwin":
         return "Accelerate"
-    return blas.PROBLEM or f"OpenBLAS, {blas.kernels()} kernels"
+    return blas.PROBLEM or f"{blas.kernels()} kernels"

@@ -113,7 +113,7 @@ class HeadDrafterState:
     def _step(
         self, tokens: mx.array, states: mx.array, layout: Layout | None
     ) -> tuple[mx.array, mx.array]:
-        caches = self._cache.begin(tokens.size, layout)
+        caches = self._cache.begin_draft(tokens.size, layout)
         outputs, states = self._head(tokens[None], states[None], caches, self._target)
         return self._vocabulary.logits(outputs)[0], states[0]
 

@@ -12,10 +12,11 @@ from engine.cache.packed import PerSequence
 from engine.cache.quantized import Quantized, attend_quantized
 from engine.cache.segmented import Segmented
 from engine.cache.unfused import attend_unfused
-from engine.cpu.backend import attend, attend_packed, on_cpu
+from engine.cpu.backend import attend, attend_packed, count_scores, on_cpu
 from engine.target.split_attention import attend_in_parts, rows_at_once
 
-WIDE_ATTENTION = 10_000  # scores; below this MLX's own attention is as quick
+FEW_SCORES = 2000  # below this, MLX's own attention is as quick
+WIDE_ATTENTION = 10_000  # scores; below this, a packed pass's sequences are arranged together
 
 
 def reroute_attention(module: nn.Module) -> None:
@@ -42,7 +43,7 @@ def _attention(
         return attend_quantized(queries, keys, values, scale, mask, sinks)
     if isinstance(keys, Segmented):
         return attend_unfused(queries, keys, values, scale, mask, sinks)
-    if _suits_cpu(queries, cache, mask, sinks) and _scores(queries, keys) >= WIDE_ATTENTION:
+    if _suits_cpu(queries, cache, mask, sinks) and count_scores(queries, keys) >= FEW_SCORES:
         return attend(queries, keys, values, scale, mask)
     is_ours = isinstance(cache, AttentionCache)
     if is_ours and not on_cpu() and (rows := rows_at_once(queries, keys, values, mask)):
@@ -57,7 +58,7 @@ def _attend_each(
     caches, packing = keys.cache.caches, keys.cache.packing
     own = packing.split(queries, 2)
     if _suits_cpu(queries, caches[0], None, sinks):
-        scores = [_scores(*pair) for pair in zip(own, keys.parts, strict=True)]
+        scores = [count_scores(*pair) for pair in zip(own, keys.parts, strict=True)]
         if max(scores) < WIDE_ATTENTION:
             each = list(zip(packing.rows, keys.parts, values.parts, mask.parts, strict=True))
             return attend_packed(queries, each, scale, spread=sum(scores) >= 2 * WIDE_ATTENTION)
@@ -71,7 +72,3 @@ def _suits_cpu(queries: mx.array, cache: Any, mask: Any, sinks: mx.array | None)
     plain_mask = not isinstance(mask, mx.array) or (mask.ndim == 2 and mask.dtype == mx.bool_)
     plain = getattr(cache, "shares_attention", False) and sinks is None and plain_mask
     return plain and queries.dtype == mx.float32 and on_cpu()
-
-
-def _scores(queries: mx.array, keys: mx.array) -> int:
-    return queries.size // queries.shape[-1] * keys.shape[-2]

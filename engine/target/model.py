@@ -13,7 +13,7 @@ from mlx_lm.models.cache import make_prompt_cache
 from engine.cache.cache import Cache, stand_in
 from engine.cache.layer import Layout
 from engine.cache.packed import Packing, pack
-from engine.cpu.backend import on_cpu, threads_for
+from engine.cpu.backend import on_cpu
 from engine.target.gated_delta import compile_gated_delta, wire_gated_delta
 from engine.target.mixers import wire_mixers
 from engine.target.wiring import Taps, wire_positions
@@ -182,8 +182,7 @@ class Model:
         """These tokens' rows, unquantized: of the output layer, or of a head's own `layer`."""
         layer = layer or self.output_layer
         if "scales" not in layer:
-            # Plain indexing takes twice as long or more where a CPU has transposed the weights.
-            return mx.take_along_axis(layer.weight, tokens[:, None], axis=0)
+            return mx.array(layer.weight[tokens])
         rows = {name: array[tokens] for name, array in layer.parameters().items()}
         packing = layer.group_size, layer.bits, layer.mode
         return mx.dequantize(rows["weight"], rows["scales"], rows.get("biases"), *packing)
@@ -196,7 +195,7 @@ class Model:
         eager: bool = False,
         **inputs: Any,
     ) -> Scores:
-        with threads_for(tokens.size), self.taps.recording(taps, eager) as hidden:
+        with self.taps.recording(taps, eager) as hidden:
             return Scores(self.network(tokens, cache=caches, **inputs), hidden)
 
     def _wire(self) -> Taps:

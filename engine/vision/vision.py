@@ -10,7 +10,8 @@ from typing import Any
 
 import mlx.core as mx
 
-from engine.cpu.backend import threads_for, widen
+from engine.cpu import blas
+from engine.cpu.backend import cores, widen
 from engine.picture import Picture
 from engine.target.load import unloadable
 from engine.target.model import Model
@@ -87,7 +88,7 @@ class Vision:
             self._tower = self._load_tower()
         with self._lock:
             inputs = self._process(picture)
-        with threads_for(rows):
+        with blas.threads(cores()):  # a tower's products are not shared out among lanes
             embeddings = self._family.embed(self._tower, inputs)
             mx.eval(embeddings)
         if len(embeddings) != rows:

@@ -48,7 +48,7 @@ class Reply(NamedTuple):
 
 
 def run_peer(model, port):
-    """mlx-lm's own server, with OpenBLAS and the weights as `hunch bench` gives them to mlx-lm."""
+    """mlx-lm's own server, with the BLAS and the weights as `hunch bench` gives them to mlx-lm."""
     from mlx_lm import server
 
     from engine.bench import peer
@@ -63,10 +63,10 @@ def run_peer(model, port):
 
     if blas.PROBLEM:
         sys.exit(blas.PROBLEM)
-    blas.use_threads(cores())
     server.load = load
     sys.argv = ["mlx_lm.server", "--model", str(checkpoint.folder), "--port", str(port)]
-    server.main()
+    with blas.threads(cores()):
+        server.main()
 
 
 @contextmanager

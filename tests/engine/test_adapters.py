@@ -85,7 +85,7 @@ def test_a_fine_tune_gives_mlx_lms_ids(home, tmp_path, monkeypatch, model, tunin
     engine = Engine(str(base), adapter_path=adapter)
     expected = mlx_lm_ids(engine, base, adapter)
     assert expected != mlx_lm_ids(engine, base, None)
-    assert engine.target.shape == (Shape.CHAIN if "family" in model else Shape.TREE)
+    assert engine.target.shape == Shape.TREE
     greedy = {"max_tokens": TOKENS, "temperature": 0}
     assert reply(engine, PROMPT, drafter="none", **greedy).token_ids == expected
     use_drafter(monkeypatch, engine, Scripted([*prompt_tokens(engine, PROMPT), *expected], [2]))

@@ -22,9 +22,9 @@ def noise(*shape, seed=0):
     return mx.random.normal(shape, key=mx.random.key(seed))
 
 
-@pytest.fixture(params=["haswell", "skylakex", "neoversen1"])
-def any_kernels(request, monkeypatch):
-    monkeypatch.setattr(blas, "kernels", lambda: request.param)
+@pytest.fixture(params=[blas.BLIS, blas.OPENBLAS])
+def any_library(request, monkeypatch):
+    monkeypatch.setattr(blas, "loaded", lambda: request.param)
 
 
 def feed_forward(width, inner):
@@ -32,18 +32,19 @@ def feed_forward(width, inner):
     return llama.MLP(llama.ModelArgs("llama", hidden_size=width, intermediate_size=inner, **sizes))
 
 
-@pytest.mark.usefixtures("any_kernels")
-@pytest.mark.parametrize("rows", [1, 2, 7, 16, 33])
+@pytest.mark.usefixtures("any_library")
+@pytest.mark.parametrize("rows", [(1, 1), (1, 3), (1, 4), (1, 7), (1, 16), (3, 2), (5,), (1, 90)])
+@pytest.mark.parametrize("features", [336, 1283])  # on one lane, and split unevenly
 @pytest.mark.parametrize("make", [nn.Linear, feed_forward])
-def test_a_shared_product_is_the_whole_one(make, rows):
+def test_a_shared_product_is_the_whole_one(make, features, rows):
     mx.random.seed(0)
-    layer, x = make(320, 336), noise(1, rows, 320)
+    layer, x = make(320, features), noise(*rows, 320)
     expected = layer(x)
     fit_to_device(layer)
     assert mx.allclose(layer(x), expected, atol=1e-4)
 
 
-@pytest.mark.usefixtures("any_kernels")
+@pytest.mark.usefixtures("any_library")
 @pytest.mark.parametrize("rows", [1, 2, 7, 16, 33])
 def test_a_shared_embedding_keeps_its_rows(rows):
     layer, x = nn.Embedding(336, 320), noise(1, rows, 320, seed=1)
@@ -53,7 +54,6 @@ def test_a_shared_embedding_keeps_its_rows(rows):
     assert mx.allclose(layer.as_linear(x), x @ weight.T, atol=1e-4)
 
 
-@pytest.mark.usefixtures("any_kernels")
 def test_no_shared_weight_is_held_twice():
     before = held_bytes()
     layer = feed_forward(512, 1024)
@@ -91,11 +91,19 @@ def test_the_fused_rope_is_mlxs(options, rows, offset):
 
 @pytest.mark.parametrize("batch", [1, 3])
 @pytest.mark.parametrize("mask", [None, "causal", "tree"])
-def test_shared_attention_is_mlxs(batch, mask):
-    queries, keys, values = noise(batch, 6, 5, 16), *noise(2, batch, 3, 40, 16, seed=1)
-    mask = (noise(5, 40, seed=2) > 0) if mask == "tree" else mask
+@pytest.mark.parametrize("length", [40, 1400, 34_000])  # on one lane, shared out, and not kept
+def test_shared_attention_is_mlxs(length, batch, mask):
+    queries, keys, values = noise(batch, 6, 5, 16), *noise(2, batch, 3, length, 16, seed=1)
+    mask = (noise(5, length, seed=2) > 0) if mask == "tree" else mask
     expected = mx.fast.scaled_dot_product_attention(queries, keys, values, scale=0.25, mask=mask)
     assert mx.allclose(attend(queries, keys, values, 0.25, mask), expected, atol=1e-5)
+
+
+def test_each_mask_of_one_shape_gets_its_own_attention():
+    queries, keys, values = noise(1, 6, 5, 16), *noise(2, 1, 3, 40, 16, seed=1)
+    for mask in (noise(5, 40, seed=2) > 0, noise(5, 40, seed=3) > 0, "causal"):
+        expected = mx.fast.scaled_dot_product_attention(queries, keys, values, scale=1, mask=mask)
+        assert mx.allclose(attend(queries, keys, values, 1, mask), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("scale", [1, 30, 1000])

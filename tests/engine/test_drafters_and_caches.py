@@ -5,11 +5,13 @@ from itertools import product
 
 import pytest
 
+from engine.cache.attention import AttentionCache
 from engine.drafter_table import KINDS
 from engine.drafters.protocol import Budget, Seen, Successors
 from engine.engine import Engine
 from engine.request import Sampling, Speculation
 from engine.sampling.sampler import Sampler
+from engine.target.model import Shape
 from tests import tiny
 from tests.engine.helpers import (
     Scripted,
@@ -19,6 +21,7 @@ from tests.engine.helpers import (
     rounds,
     use_drafter,
 )
+from tests.gpu import gpu_branches
 
 CACHES = {
     "plain": ("llama", None),
@@ -158,3 +161,29 @@ def test_a_copied_state_is_independent(tiny_llama, random_head, kind):
     copy = original.copy()
     for state, text in ((copy, theirs), (original, ours)):
         assert read(state, text, 5) == read(started(), text, 5) != []
+
+
+@pytest.mark.parametrize("shape", [Shape.CHAIN, Shape.TREE])
+@pytest.mark.parametrize("kind", ["mtp", "eagle"])
+def test_a_heads_draft_steps_write_nothing_into_its_cache_on_a_gpu(
+    tiny_llama, random_head, monkeypatch, kind, shape
+):
+    """They guess as they would if they did."""
+    options = {"drafter": kind, "drafter_model": random_head(tiny_llama, kind), "budget": 4}
+    write, written = AttentionCache._write, []
+
+    def guesses_and_writes():
+        written.clear()
+        played = rounds(engine, "hi", isolated=True, max_tokens=8, **options)
+        return [[(g.token, g.parent) for g in round_.guesses] for round_ in played], len(written)
+
+    with gpu_branches():
+        engine = Engine(tiny_llama)
+        engine.target.shape = shape
+        monkeypatch.setattr(AttentionCache, "_write", lambda *given: written.append(write(*given)))
+        guesses_and_writes()  # the first reply also reads the prompt
+        guesses, writes = guesses_and_writes()
+        monkeypatch.setattr(AttentionCache, "defer_writes", lambda _: None)
+        expected, more_writes = guesses_and_writes()
+    assert guesses == expected
+    assert writes < more_writes

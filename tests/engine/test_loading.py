@@ -1,13 +1,11 @@
 """Models and pairs that cannot run are refused by name."""
 
-import ctypes
 import json
 from pathlib import Path
 
 import pytest
 from mlx_lm.utils import load_model as load_network
 
-from engine.cpu import blas
 from engine.doctor.tiny import write_checkpoint
 from engine.engine import Engine
 from engine.heads.mtp.load import load_mtp
@@ -84,11 +82,3 @@ def test_a_converted_qwen3_next_loads_beside_its_head(tmp_path):
 def test_a_named_drafter_without_weights_is_an_error(engine):
     with pytest.raises(HunchError, match="name a drafter model"):
         engine.prepare(Speculation("draft"))
-
-
-def test_missing_openblas_is_explained(monkeypatch):
-    if blas.sys.platform != "linux":
-        pytest.skip("only Linux uses OpenBLAS")
-    assert hasattr(ctypes.CDLL(None), "openblas_get_config")
-    monkeypatch.setattr(blas, "OPENBLAS", "libabsent.so")
-    assert "apt-get install libopenblas0" in blas.preload()

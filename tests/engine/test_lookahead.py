@@ -14,6 +14,7 @@ from engine.request import Speculation
 from engine.summary import summarise
 from engine.tree import Node, Tree
 from models.base.errors import HunchError
+from tests.engine import families
 from tests.engine.governor.simulation import Machine, Task, Text, play
 from tests.engine.helpers import mlx_lm_greedy, prompt_tokens, reply, rounds, use_drafter
 
@@ -182,8 +183,8 @@ def test_the_governor_buys_lookahead_rows_only_if_they_pay(worth, cost, rows):
     assert bool(outcome.reports[-2].parked) == (rows == 1)
 
 
-def test_a_target_that_takes_only_chains_refuses_it(tiny_model):
-    engine = Engine(tiny_model("qwen3_5"))
+def test_a_target_that_takes_only_chains_refuses_it(tmp_path):
+    engine = Engine(families.write(tmp_path, "lfm2"))
     assert "recurrent layers" in engine.info.prospect("lookahead").refusal
     with pytest.raises(HunchError, match=r"lookahead cannot serve .* recurrent layers"):
         engine.prepare(Speculation("lookahead"))

@@ -6,6 +6,7 @@ import re
 import pytest
 from PyInstaller.archive.readers import CArchiveReader
 
+from engine.cpu import blas
 from tests.shipped.conftest import CHECKOUT
 
 APP = CHECKOUT / "dist" / "Hunch"
@@ -48,7 +49,7 @@ def test_it_holds_what_a_socks_proxy_needs(modules):
     assert {"socksio", "httpcore2._sync.socks_proxy"} <= modules
 
 
-def test_it_carries_its_own_openblas_and_the_licences():
-    assert (APP / "_internal" / "libopenblas.so.0").is_file()
+def test_it_carries_its_own_blas_and_the_licences():
+    assert (APP / "_internal" / blas.loaded().file).is_file()
     licences = (APP / "_internal" / "THIRD-PARTY-LICENSES.txt").read_text()
     assert all(f"\n{name} " in licences for name in ("Python", "mlx", "PySide6_Essentials"))

@@ -13,6 +13,7 @@ import pytest
 
 from app.history.codec import unpack
 from app.history.database import path_in, read_only
+from engine.cpu import blas
 from engine.request import DRAFTERS, Message
 from engine.summary import summarise
 from tests.app.documents.test_readers import pdf, printed
@@ -52,7 +53,7 @@ def test_the_doctor_passes(hunch):
     report = hunch.run("doctor", "--verbose", env={"HF_HUB_OFFLINE": "1"})
     print(report)
     assert all(f"  {drafter} " in report for drafter in DRAFTERS)
-    assert ("Build   for macOS " if ON_MAC else "OpenBLAS,") in report
+    assert ("Build   for macOS " if ON_MAC else f"{blas.kernels()} kernels") in report
     assert report.endswith("checks passed.\n")
 
 

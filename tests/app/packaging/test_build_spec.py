@@ -43,7 +43,7 @@ def metal(tmp_path, monkeypatch):
 def spec(tmp_path, monkeypatch, metal):
     """Runs build.spec as on a platform. Returns PyInstaller's classes, which note their calls."""
     monkeypatch.setattr(contents, "LAZY_PACKAGES", ("mlx",))
-    monkeypatch.setattr(contents, "openblas", lambda: [("libopenblas.so.0", ".")])
+    monkeypatch.setattr(contents, "blas_library", lambda: [("libblis.so.4", ".")])
     monkeypatch.setattr(licences, "write_licences", lambda folder, _: folder / licences.NAME)
 
     def run(platform, *arguments):
@@ -81,10 +81,10 @@ def test_an_identity_signs_with_the_entitlements(spec):
     assert all(plistlib.loads(Path(launcher["entitlements_file"]).read_bytes()).values())
 
 
-def test_linux_gets_a_folder_with_openblas_and_every_resource(spec):
+def test_linux_gets_a_folder_with_a_blas_and_every_resource(spec):
     made = spec("linux")
     assert made.BUNDLE is None
-    assert made.Analysis.kwargs["binaries"] == [("libopenblas.so.0", ".")]
+    assert made.Analysis.kwargs["binaries"] == [("libblis.so.4", ".")]
     places = {f"{folder}/{Path(file).name}" for file, folder in made.Analysis.kwargs["datas"]}
     assert "resources/drafters/smollm2-360m-eagle/model.safetensors" in places
     assert "resources/styles/window.qss" in places

@@ -44,10 +44,11 @@ def test_the_peer_runs_unhooked_with_every_blas_thread(engine, monkeypatch):
         )
         return stream_generate(network, *arguments, **options)
 
-    monkeypatch.setattr(blas, "use_threads", threads.append)
+    monkeypatch.setattr(blas, "_use_threads", threads.append)
     monkeypatch.setattr(peer, "stream_generate", watched)
     results(engine, PEER)
     assert seen == [({"mlx", "mlx_lm"}, [cores()])] * 2
+    assert threads[-1] == 1
 
 
 def test_an_arm_is_not_charged_for_the_weights_of_another(engine, tiny_model):

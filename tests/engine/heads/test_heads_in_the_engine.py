@@ -14,6 +14,7 @@ from engine.heads.mtp.load import load_mtp
 from engine.records import Notice
 from engine.summary import acceptance_by_depth
 from engine.target.load import load_model
+from engine.target.model import Shape
 from models.base.errors import HunchError
 from models.layouts import recognise
 from models.locate import locate
@@ -97,6 +98,7 @@ def test_a_head_that_is_never_right_is_reported_once(tiny_llama, random_head, ki
 def test_a_sampled_chain_over_a_reduced_vocabulary_stays_coupled(tiny_model, random_head):
     folder = tiny_model("qwen3_5")
     engine, options = Engine(folder), {"temperature": 1.0, "seed": 3, "top_k": 20}
+    engine.target.shape = Shape.CHAIN
     head = {"drafter": "mtp", "drafter_model": random_head(folder, "mtp"), "budget": 3}
     plain = reply(engine, "hi", drafter="none", **options).token_ids
     assert reply(engine, "hi", **head, **options).token_ids == plain
