@@ -14,7 +14,9 @@ from engine.engine import Engine
 from engine.target.wiring import FINAL
 from engine.train import trainer
 from engine.train.corpus import Corpus
+from engine.train.generator import DataGenerator
 from engine.train.job import SavedTurn, TrainingJob
+from engine.train.prompts import PromptGenerator
 from engine.train.recipes import corpus_taps
 from engine.train.trainer import SAVE_EVERY
 from engine.train.workspace import erase_learnt, workspace
@@ -59,16 +61,18 @@ def run_until(engine, asked, stop):
 )
 def test_acceptance_rises_and_the_head_drafts(tiny_model, monkeypatch, kind, family, bits):
     monkeypatch.setattr("engine.cpu.backend.MEMORY_SHARE", 0)  # so that quantized weights stay so
+    # A random model's sampled text is noise, in which a few lucky guesses would decide.
+    monkeypatch.setattr("engine.train.prompts.REPLY_SAMPLING", [(0, 0)])
     folder = tiny_model(family, bits=bits)
     engine = Engine(folder)
-    *earlier, last = train(engine, job(kind, minutes=8))
+    *earlier, last = train(engine, job(kind, minutes=8, seed=1))
     assert [*dict.fromkeys(report.phase for report in earlier), last.phase] == [
         "write",
         "learn",
         "done",
     ]
     # Medusa never sees the newest token, which is nearly all that a random model goes by.
-    assert last.curve[0][1] < 0.02 < (0.025 if kind == "medusa" else 0.05) < last.curve[-1][1]
+    assert last.curve[0][1] < 0.02 < (0.1 if kind == "medusa" else 0.2) < last.curve[-1][1]
     assert str(own_heads(locate(folder))[kind]) == last.folder
     assert not training_folder(locate(folder)).exists()
     played = rounds(
@@ -271,3 +275,14 @@ def test_an_erasure_ends_a_running_training_and_leaves_nothing(engine, home):
     with pytest.raises(HunchError, match="A chat was erased"):
         list(reports)
     assert not [*home.glob("training/*/"), *home.glob("drafters/*/*")]
+
+
+@pytest.mark.parametrize(("penalty", "repeats"), [(0, True), (1000, False)])
+def test_the_written_replies_follow_their_presence_penalty(engine, monkeypatch, penalty, repeats):
+    monkeypatch.setattr("engine.train.prompts.REPLY_SAMPLING", [(0, penalty)])
+    monkeypatch.setattr("engine.train.prompts.OWN_SHARE", 1)
+    prompts = PromptGenerator(engine.template, ["hi"], [])
+    writer = DataGenerator(engine.target, engine.tokenizer, prompts, 96)
+    replied = [step.tokens[0] for step in writer.generate("0", [0], 1) if step.replying[0]][:24]
+    assert len(replied) == 24
+    assert (len(set(replied)) < len(replied)) == repeats
