@@ -13,10 +13,10 @@ import mlx.core as mx
 from engine.cpu import blas
 from engine.decode.measure import measure_costs, measure_draft
 from engine.drafters.protocol import Drafter
-from engine.governor.costs import Costs
+from engine.governor.costs import FORK_ROWS, Costs
 from engine.target.model import Model
 from models.base.home import hunch_home
-from models.base.stored import Format, StoredError
+from models.base.stored import Fields, Format, StoredError
 from models.identity import digest, fingerprint
 
 
@@ -25,7 +25,17 @@ class _StoredCosts:
     costs: Costs
 
 
-FORMAT = Format(_StoredCosts)
+def _with_forks_and_growth(fields: Fields) -> Fields:
+    """Trees start at the cost of chains, and drafts grow with the context as a pass does."""
+    costs = fields["costs"]
+    steps, single = costs["steps"], costs["steps"][1]
+    growth = single["per_token"] / max(single["seconds"], 1e-9)
+    forked = [step | {"seen": 0} for step in steps if step["rows"] >= FORK_ROWS]
+    drafts = {key: cost | {"growth": growth} for key, cost in costs["drafts"].items()}
+    return {"costs": costs | {"forked": forked, "drafts": drafts}}
+
+
+FORMAT = Format(_StoredCosts, version=2, migrations={1: _with_forks_and_growth})
 
 
 class Calibration:

@@ -13,15 +13,19 @@ from numpy.typing import NDArray
 from engine.cpu.backend import on_cpu
 from engine.decode.scoring import ModelRunner, Pass, PassInput
 from engine.drafters.protocol import Budget, Drafter
-from engine.governor.costs import PIPELINED, Costs, DraftCost, Step
+from engine.governor.costs import FORK_ROWS, PIPELINED, Costs, DraftCost, Step
 from engine.prefix.context import Context
 from engine.request import Sampling
 from engine.sampling.sampler import Sampler
 from engine.target.model import Model, Shape
 from engine.text.prompt import Prompt
-from engine.tree import Node, Tree
+from engine.tree import Node, Tree, chain_parents
 
 ROWS = (1, 2, 3, 4, 6, 8, 12, 16, 24, 32)
+FORKED_ROWS = (4, 16)  # at which a tree is timed beside the chain
+FORKED_LONG_ROWS = 8  # and at the long context, where a tree's mask can cost it a fused kernel
+# The parents in a tree as a head drafts it, best first. On a hybrid the cost depends on the shape.
+USUAL_TREE = (-1, 0, -1, 1, 0, 2, 3, -1, 1, 4, 5, 6, 0, 2, 3)
 CONTEXT = 1024
 LONG_CONTEXT = 8192  # on a GPU, whose attention kernels change with the length and the rows
 LONG_ROWS = (1, 4, 8, 16, 32)
@@ -38,10 +42,17 @@ def measure_costs(target: Model, on_step: Callable[[int, int], None]) -> Costs:
     context, sampler = _short_text(target, [])
     _time_pass(context, sampler, rows[-1])  # the first pass pages weights in and compiles kernels
     short = staircase(rows, partial(_time_pass, context, sampler), on_step)
+    extras = _fork_extras(context, sampler, rows) if target.shape == Shape.TREE else {}
     slopes = _slopes(context, sampler, short)
-    on_step(len(rows) + 1, len(rows) + 1)
     steps = [Step(n, short[n], float(s)) for n, s in zip(rows, slopes, strict=True)]
-    return Costs(steps, pipelines=target.pipelines)
+    slope = _fork_slope(context, sampler, extras)
+    forked = [
+        Step(step.rows, step.seconds + extras[step.rows], step.per_token + slope)
+        for step in steps
+        if step.rows in extras
+    ]
+    on_step(len(rows) + 1, len(rows) + 1)
+    return Costs(steps, forked, pipelines=target.pipelines)
 
 
 def staircase(
@@ -111,13 +122,40 @@ def _slopes(context: Context, sampler: Sampler, short: dict[int, float]) -> NDAr
     return np.asarray(np.average(list(slopes.values()), axis=0, weights=np.square(list(slopes))))
 
 
+def _fork_extras(context: Context, sampler: Sampler, rows: Sequence[int]) -> dict[int, float]:
+    """By rows, the seconds that a tree takes beyond a chain. Few widths are timed."""
+    timed = [count for count in FORKED_ROWS if count in rows]
+    extras = [_fork_extra(context, sampler, count) for count in timed]
+    return {n: float(np.interp(n, timed, extras)) for n in rows if timed and n >= FORK_ROWS}
+
+
+def _fork_slope(context: Context, sampler: Sampler, extras: dict[int, float]) -> float:
+    """What a token of context adds to those, if the context has been padded enough to tell."""
+    rows, length = FORKED_LONG_ROWS, context.cache.length
+    if rows not in extras or length < 2 * CONTEXT:
+        return 0.0
+    return max(_fork_extra(context, sampler, rows) - extras[rows], 0) / length
+
+
+def _fork_extra(context: Context, sampler: Sampler, rows: int) -> float:
+    """The lesser of two differences, so that no stall or compilation rules trees out."""
+    tree = partial(_time_tree, context, sampler, USUAL_TREE[: rows - 1])
+    return max(min(tree() - _time_pass(context, sampler, rows) for _ in range(2)), 0)
+
+
 def _time_pass(context: Context, sampler: Sampler, rows: int) -> float:
     if rows == PIPELINED:
         can_overlap = context.target.pipelines
         return _time_pipelined(context, sampler) if can_overlap else _time_pass(context, sampler, 1)
+    return _time_tree(context, sampler, chain_parents(rows - 1))
+
+
+def _time_tree(context: Context, sampler: Sampler, parents: Sequence[int]) -> float:
     # Distinct tokens, so that a mixture of experts routes them as it would text.
-    tokens = np.random.default_rng(rows).integers(context.target.vocabulary, size=rows - 1)
-    tree = Tree.of([Node(int(token), index - 1, 1, "") for index, token in enumerate(tokens)])
+    tokens = np.random.default_rng(len(parents)).integers(
+        context.target.vocabulary, size=len(parents)
+    )
+    tree = Tree.of([Node(int(t), parent, 1, "") for t, parent in zip(tokens, parents, strict=True)])
     start = time.perf_counter()
     mx.eval(_launch(context, sampler, tree).readback)
     context.cache.commit([0])

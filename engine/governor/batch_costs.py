@@ -21,9 +21,23 @@ OUTLIER = 0.5  # of a round's expected time; one stall must not teach more than 
 FADING = 0.99  # a plain round; speculation's surcharge fades, so that it is tried again
 
 
+class Drafted(NamedTuple):
+    """What a pass verifies."""
+
+    rows: int  # draft tokens
+    forks: bool
+
+
 class RoundCosts(NamedTuple):
     plain: float  # seconds for a pipelined round without drafts
-    passes: NDArray[np.float64]  # and for a round with 0, 1, 2… draft tokens
+    chains: NDArray[np.float64]  # and for a round with 0, 1, 2… draft tokens, without a fork
+    trees: NDArray[np.float64]  # or with one
+
+    def passes(self, forks: bool) -> NDArray[np.float64]:
+        return self.trees if forks else self.chains
+
+    def seconds(self, drafted: Drafted) -> float:
+        return float(self.passes(drafted.forks)[drafted.rows])
 
 
 @dataclass
@@ -46,30 +60,32 @@ class BatchCosts:
         size, costs = len(batch), batch[0].costs
         context = sum(drafts.position for drafts in batch) // size
         fixed = sum(drafts.nodes for drafts in batch if not drafts.is_governed)
-        measured = costs.passes(context)
+        measured = np.array([costs.passes(context, forks) for forks in (False, True)])
         rows = size + np.arange(fixed + MAX_DRAFT_ROWS + 1)
         # Past the widest step a pass is taken to cost its rows, as several passes would.
-        passes = measured[np.minimum(rows, measured.size) - 1] * np.maximum(rows / measured.size, 1)
-        plain = float(passes[0] - measured[0] + costs.plain(context))
+        widest = measured.shape[1]
+        passes = measured[:, np.minimum(rows, widest) - 1] * np.maximum(rows / widest, 1)
+        passes[1, :2] = passes[0, :2]  # a fork takes two draft tokens
+        plain = float(passes[0, 0] - measured[0, 0] + costs.plain(context))
         least = -plain / 2  # the measured costs may have changed since the extras were learnt
-        return RoundCosts(
-            plain + max(self._plain[size].seconds, least),
-            passes + max(self._speculating[size].seconds, least),
-        )
+        chains, trees = passes + max(self._speculating[size].seconds, least)
+        return RoundCosts(plain + max(self._plain[size].seconds, least), chains, trees)
 
     def saw(
-        self, batch: Sequence[Drafts], quote: RoundCosts, rows: int | None, seconds: float
+        self, batch: Sequence[Drafts], quote: RoundCosts, drafted: Drafted | None, seconds: float
     ) -> None:
-        """A round with `rows` draft tokens, or None for a pipelined one, took `seconds`."""
+        """Learn from a round that took `seconds`. `drafted` is None for a pipelined one."""
         plain, speculating = self._plain[len(batch)], self._speculating[len(batch)]
         if len(batch) == 1:
-            step = PIPELINED if rows is None else 1 + rows
-            batch[0].costs.saw_pass(step, batch[0].position, seconds)
-        elif rows is None:
+            step, forks = (
+                (PIPELINED, False) if drafted is None else (1 + drafted.rows, drafted.forks)
+            )
+            batch[0].costs.saw_pass(step, batch[0].position, seconds, forks)
+        elif drafted is None:
             plain.saw(seconds, quote.plain)
             surcharge = max(speculating.seconds - plain.seconds, 0)
             speculating.seconds = plain.seconds + FADING * surcharge
         else:
-            speculating.saw(seconds, float(quote.passes[rows]))
+            speculating.saw(seconds, quote.seconds(drafted))
             # Plain rounds are presumed no dearer than that, so doubt ends in timing them.
             plain.seconds = min(plain.seconds, speculating.seconds)

@@ -10,11 +10,13 @@ from engine.drafters.suffix_automaton import SuffixAutomaton
 from engine.governor.acceptance import AcceptanceTracker
 from engine.governor.allocation import Chances, Prices
 from engine.governor.costs import Costs, cheapest_row
-from engine.governor.merge import merge
+from engine.governor.gate import Merged
 from engine.governor.parking import PARKED_AFTER, Probes
 from engine.governor.statistics import DrafterStatistics
 from engine.sampling.constraint import Constraint
 from engine.tree import Node, Tree, best_branch, best_first, path_chances, subtree
+
+TIMED_ROUNDS, TIMED_EVERY = 4, 32  # the host waits for a lazy chain in so many rounds of so many
 
 
 class Drafts:
@@ -35,14 +37,15 @@ class Drafts:
         self.constraint, self._prediction = constraint, prediction
         # A grammar's mask needs the token that a pipelined step does not wait for.
         self.pipelines = costs.pipelines and not constraint
-        self.drafters, self.costs, self._forks = drafters, costs, forks
+        self.drafters, self.costs, self.forks = drafters, costs, forks
         self.is_governed = bool(drafters) and budget is None
-        self.nodes = budget or 0  # the most that a drafter is asked for
+        self.nodes = budget or 0  # the most that its tree may have
         self.neural = next((drafter for drafter in drafters if drafter.neural), None)
         mode = "greedy" if greedy else "sampled"
         self.trackers = {d: statistics.tracker(f"{d.key} {mode}") for d in drafters}
+        self._gate = statistics.gate(drafters, mode)
         self.round = -1
-        self._probes = self._tracker.prior.probes if self.neural else Probes()
+        self._probes = Probes()
         self._plain_rounds = 0  # in a row
 
     def begin(self, position: int, room: int) -> None:
@@ -55,10 +58,13 @@ class Drafts:
         self.lookahead: list[Node] = []
         self.depth = 0  # that the governor has bought of the neural drafter
         self.rows = 0  # that it has given to this sequence's tree
+        self.verifies_forks = self.forks  # the governor may find them too dear
         self._is_probing = False
         self.neural_seconds = 0.0
         self._neural_budget = None if self.is_governed else self._budget(self.nodes)
-        self._merged: list[Node] | None = None
+        self._merged: Merged | None = None
+        self._orders: dict[bool, list[Node]] = {}  # with forks and without
+        self._expected: dict[bool, Chances] = {}
         self._added: Chances | None = None
         self._is_unread = False
 
@@ -75,16 +81,16 @@ class Drafts:
         return self._neural_budget if drafter.neural else self._budget(self.nodes)
 
     def draft_cost(self, depth: int) -> float:
-        return self.costs.draft(self.neural.key, depth) if self.neural else 0.0
+        return self.costs.draft(self.neural.key, depth, self.position) if self.neural else 0.0
 
     def grant(self, depth: int, prices: Prices, rows: int) -> None:
         """Have the neural drafter go `depth` deep, for a pass that may take `rows` draft tokens."""
         assert self.neural
         needs, self.depth = self.neural.needs, depth
         if not depth:
-            self._is_probing = self._probes.is_due(self.draft_cost(1), self._tracker.prior.trust)
+            self._is_probing = self._probes.is_due
             self._neural_budget = self._budget(int(self._is_probing))
-        elif needs.stops_early and self._forks:
+        elif needs.stops_early and self.forks:
             self._neural_budget = self._budget(self.reach, self._floors(prices, rows))
         else:
             # A block may be longer than the prior, whose last level seldom pays for a step.
@@ -98,28 +104,35 @@ class Drafts:
         if self.constraint:
             tree = self.constraint.prune(tree)
         if len(tree):
-            self.offers[drafter], self._merged = tree, None
+            self.offers[drafter] = tree
+            self._merged, self._orders = None, {}
             if drafter.neural:
                 self._time_draft(drafter, tree, stopwatch)
         elif drafter.neural:  # it took its time, though it showed nothing
             self.neural_seconds = stopwatch()
 
-    def expected(self, depth: int) -> Chances:
+    def expected(self, depth: int, forks: bool) -> Chances:
         """The chances that there would probably be after a neural draft of this depth."""
         if not depth:
-            return self.chances()
-        if self._added is None:
-            prior = self._tracker.prior
-            self._added = prior.chances() if self._is_either_or else prior.added_to(self._ranked())
-        added = self._added[:depth, : None if self._forks else 1].ravel()
-        return added if self._is_either_or else np.concatenate([self.chances(), added])
+            return np.array(path_chances(self._ranked(forks)))
+        chances = self.expected_by_depth(forks)[depth]
+        return np.asarray(chances[chances >= 0])
 
-    def chances(self) -> Chances:
-        """Of the draft tokens on offer, in the order in which rows go to them."""
-        return np.array(path_chances(self._ranked()))
+    def expected_by_depth(self, forks: bool) -> Chances:
+        """The same for depths 0 to `reach`, a row each, filled with minus infinity."""
+        forks &= self.forks
+        if forks not in self._expected:
+            if self._added is None:
+                self._added = self._tracker.expected([] if self._is_either_or else self._ranked())
+            offered, added = self.expected(0, forks), self._added[:, : None if forks else 1]
+            depths, levels = np.arange(self.reach + 1)[:, None], np.indices(added.shape)[0].ravel()
+            free = np.where((depths > 0) & self._is_either_or, -np.inf, offered)
+            neural = np.where(levels < depths, added.ravel(), -np.inf)
+            self._expected[forks] = np.hstack([free, neural])
+        return self._expected[forks]
 
     def best(self, count: int) -> Tree:
-        return Tree.of(self._ranked()[:count])
+        return Tree.of(self._ranked(self.verifies_forks)[:count])
 
     def given_tree(self) -> Tree | None:
         """The tree, if the governor has no say in it: a fixed budget's, or an unread chain."""
@@ -133,16 +146,20 @@ class Drafts:
 
     def unread_tokens(self) -> float:
         """What an unread chain is expected to bring."""
-        return float(self._tracker.prior.chances()[: self.depth, 0].sum()) if self._is_unread else 0
+        return float(self._tracker.expected()[: self.depth, 0].sum()) if self._is_unread else 0
 
     def settle(self, tokens: Sequence[int], seconds: float) -> bool:
         """Learn from the round's `tokens`, which took `seconds`. Returns whether it is parked."""
-        self._probes.idle_seconds += seconds
+        if len(self.offers) > 1:
+            self._gate.saw(self._merge(), tokens)
         for drafter, tree in self.offers.items():
             if drafter.neural:
-                self._probes.saw_draft(is_probe=self._is_probing)
                 self.trackers[drafter].saw_proposal(tree.nodes)
             self.trackers[drafter].saw_outcome(tree.nodes, tokens)
+        for tracker in self.trackers.values():
+            tracker.saw_tokens(len(tokens))
+        if self.neural and self.is_governed and self.nodes:
+            self._follow_idleness(seconds / max(len(tokens), 1))
         self._plain_rounds = 0 if self.rows else self._plain_rounds + 1
         return self.is_governed and self._plain_rounds >= PARKED_AFTER
 
@@ -158,11 +175,21 @@ class Drafts:
         Merging would make the host wait for the draft. A block is worth that wait, since its
         length is not what it cost, and it can be cut where the drafter is unsure.
         """
-        return not self._forks and not (self.neural and self.neural.needs.whole_blocks)
+        return not self.forks and not (self.neural and self.neural.needs.whole_blocks)
+
+    def _follow_idleness(self, seconds: float) -> None:
+        """Only one token's `seconds` earn probes, which matter little while others guess well."""
+        if self.max_depth:
+            self._tracker.prior.is_idle = not self.depth
+        if self.depth or self._is_probing:
+            self._probes.saw_draft(self._tracker.is_surprising)
+        self._probes.saw_time(seconds / self.draft_cost(1), self._tracker.variance())
 
     def _budget(self, depth: int, floors: Sequence[float] = ()) -> Budget | None:
         depth, merged = min(depth, self.max_depth), len(self.drafters) > 1
-        budget = Budget(self.nodes, depth, self._forks, merged, floors, self._prediction)
+        # The gate ranks the nodes afresh, so a fixed budget's are chosen from twice as many.
+        nodes = self.nodes * (2 if merged and self.forks and not self.is_governed else 1)
+        budget = Budget(nodes, depth, self.forks, merged, floors, self._prediction)
         return budget if depth else None
 
     def _floors(self, prices: Prices, rows: int) -> list[float]:
@@ -171,30 +198,39 @@ class Drafts:
         within, beyond = (cheapest_row(passes[min(n, self.nodes - 1) :]) for n in (1, rows))
         row = np.where(np.arange(2, MAX_DEPTH + 1) <= self.depth, within, beyond)
         step = self.draft_cost(2) - self.draft_cost(1)
-        yields = np.maximum(self._tracker.prior.yields(self._ranked()), 1e-6)
+        yields = np.maximum(self._tracker.yields(self._ranked()), 1e-6)
         return list(prices.rate * (step + row) / yields)
 
     def _time_draft(self, drafter: Drafter, tree: Tree, stopwatch: Callable[[], float]) -> None:
-        """A chain that is verified as it stands stays lazy, so its cost can only be presumed."""
+        """A chain that is verified as it stands stays lazy, so its cost is mostly presumed."""
         assert self._neural_budget
         is_lazy_chain = tree.is_chain and not tree.levels and not drafter.needs.whole_blocks
         is_lazy_chain &= not self.constraint  # which has read it
         stands = len(self.offers) == 1 or (self.is_governed and self._is_either_or)
         self._is_unread = is_lazy_chain and stands and not self._is_probing
-        if self._is_unread:
+        if self._is_unread and self.round % TIMED_EVERY >= TIMED_ROUNDS:
             self.neural_seconds = self.draft_cost(len(tree))
         elif tree.nodes:  # which waits for the device
             self.neural_seconds = stopwatch()
             levels = tree.levels or max(min(self._neural_budget.depth, MAX_DEPTH), *tree.depths)
             if not self._is_probing:  # a probe may have waited behind the target's pass
-                self.costs.saw_draft(drafter.key, levels, self.neural_seconds)
+                self.costs.saw_draft(drafter.key, levels, self.position, self.neural_seconds)
                 self.depth = tree.levels or self.depth
 
-    def _ranked(self) -> list[Node]:
-        """All the proposals as one tree with calibrated chances, the likeliest nodes first."""
+    def _merge(self) -> Merged:
         if self._merged is None:
-            nodes = merge(self.trackers[d].calibrate(tree.nodes) for d, tree in self.offers.items())
+            offers = {d: self.trackers[d].calibrate(tree.nodes) for d, tree in self.offers.items()}
+            self._merged = self._gate.merge([offers.get(drafter, []) for drafter in self.drafters])
+        return self._merged
+
+    def _ranked(self, forks: bool = True) -> list[Node]:
+        """All the proposals as one tree, or its best branch, with the likeliest nodes first."""
+        if True not in self._orders:
+            nodes = self._merge().nodes
             if self.constraint and any(each.name == grammar.NAME for each in self.drafters):
                 nodes = grammar.with_forced(nodes, self.constraint, self.max_depth)
-            self._merged = subtree(nodes, best_first(nodes) if self._forks else best_branch(nodes))
-        return self._merged
+            self._orders[True] = subtree(nodes, best_first(nodes))
+        forks &= self.forks
+        if forks not in self._orders:
+            self._orders[False] = subtree(self._orders[True], best_branch(self._orders[True]))
+        return self._orders[forks]

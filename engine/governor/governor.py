@@ -2,26 +2,30 @@
 
 Time is priced at the batch's recent rate: a row or a draft step is bought if the tokens that it is
 expected to bring exceed those that its seconds would bring anyway. A request alone is a batch of
-one, and a request with a fixed budget takes its rows before the rest are shared out.
+one, and a request with a fixed budget takes its rows before the rest are shared out. A pass
+with a fork has its own prices, so where trees are dear only their likeliest branch is verified.
 
 The governor cannot bias the output. A sampled chain is verified whole or not at all, and a tree
 that is pruned or merged counts as chosen tokens, which the target's own draw never depends on.
 """
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from engine.governor.allocation import Chances, Prices, allot_rows
-from engine.governor.batch_costs import MAX_DRAFT_ROWS, BatchCosts
+from engine.governor.allocation import Allocation, Prices, allot_rows
+from engine.governor.batch_costs import MAX_DRAFT_ROWS, BatchCosts, Drafted
 from engine.governor.costs import cheapest_row
 from engine.governor.drafts import Drafts
 from engine.governor.parking import Parking
 from engine.tree import Tree
 
 RATE_MEMORY = 0.85
+NOTHING = Drafted(0, forks=False)
 SATURATED = 0.85  # tokens that the cheapest rows cost, each; few draft tokens are as likely as that
 CHECK_EVERY = 12  # rounds; so often at most, one is given up to time a plain step
 
@@ -66,22 +70,25 @@ class Governor:
         if not asking:
             return
         depths, gain = self._best_depths(asking)
-        if self._pending or self._is_too_little(gain + self._saving(0, 0)):
-            depths, self._forgone = dict.fromkeys(asking, 0), gain
-        rows = self._prices.best(self._expected(depths)).rows
-        for drafts, depth in depths.items():
-            drafts.grant(depth, self._prices, rows)
+        if self._pending or self._is_too_little(gain + self._saving(0, NOTHING)):
+            depths, self._forgone = dict.fromkeys(depths, 0), gain
+        plan = self._allocate(depths)
+        for drafts in asking:
+            drafts.grant(depths[drafts], self._prices(plan.forks), plan.rows)
 
     def choose_trees(self) -> list[Tree]:
         """Each sequence's tree to verify."""
         trees = {drafts: drafts.given_tree() for drafts in self._batch}
-        given = sum(len(tree or ()) for tree in trees.values())
-        offers = {drafts: drafts.chances() for drafts, tree in trees.items() if tree is None}
-        rows, accepted, _ = self._prices.best(list(offers.values()), after=given)
+        given = _drafted(tree for tree in trees.values() if tree)
+        asking = [drafts for drafts, tree in trees.items() if tree is None]
+        rows, accepted, _, forks = self._allocate(dict.fromkeys(asking, 0), given)
         accepted += sum(drafts.unread_tokens() for drafts in self._governed)
-        self._follow_expectations(accepted, given + rows)
-        if not given and self._is_too_little(self._saving(accepted, rows)):
+        self._follow_expectations(accepted, Drafted(given.rows + rows, forks))
+        if not given.rows and self._is_too_little(self._saving(accepted, Drafted(rows, forks))):
             rows = 0
+        for drafts in asking:
+            drafts.verifies_forks = forks
+        offers = {drafts: drafts.expected(0, forks) for drafts in asking}
         trees |= {drafts: drafts.best(count) for drafts, count in allot_rows(offers, rows).items()}
         chosen = self._with_lookahead([tree or Tree.of() for tree in trees.values()])
         self._commit_to(chosen)
@@ -93,16 +100,17 @@ class Governor:
         self._last_pass_end = now
         if self._size == 1 and not self._pending:
             (drafts,) = self._batch
-            drafts.costs.saw_at_most(1 + self._rows, drafts.position, now - self._launched)
+            rows, forks = self._drafted
+            drafts.costs.saw_at_most(1 + rows, drafts.position, now - self._launched, forks)
         drafting = sum(drafts.neural_seconds for drafts in self._batch)
         if previous is None or self._pending != self.pipelines or (self._pending and drafting):
             return
-        rows = None if self._pending else self._rows
-        self._costs.saw(self._batch, self._quote, rows, now - previous - drafting)
+        drafted = None if self._pending else self._drafted
+        self._costs.saw(self._batch, self._quote, drafted, now - previous - drafting)
 
     def settle(self, drafts: Drafts, tokens: Sequence[int]) -> RoundReport:
         """End the round of a sequence that gained `tokens`."""
-        is_parked = drafts.settle(tokens, self._quote.passes[self._rows] / self._size)
+        is_parked = drafts.settle(tokens, self._quote.seconds(self._drafted) / self._size)
         reason = self._reason(drafts) if is_parked else None
         return RoundReport(
             self._launched - self._began, drafts.costs.plain(drafts.position), reason
@@ -120,11 +128,16 @@ class Governor:
         self._plain_rate = self._size / self._quote.plain
         speedup = self._tokens / self._plain_tokens if self._plain_tokens else 1
         # A reply's last few tokens cannot come at the rate of long drafts, so time is cheaper.
-        passes = self._quote.passes[: sum(drafts.max_depth for drafts in self._batch) + 1]
+        passes = self._quote.chains[: sum(drafts.max_depth for drafts in self._batch) + 1]
         fastest = float(((self._size + np.arange(passes.size)) / passes).max())
-        rate = max(min(self._plain_rate * speedup, fastest), self._plain_rate)
-        self._prices = Prices(self._quote.passes, rate)
-        self._is_saturated = self._plain_rate * cheapest_row(self._quote.passes) > SATURATED
+        self._rate = max(min(self._plain_rate * speedup, fastest), self._plain_rate)
+        self._is_saturated = self._plain_rate * cheapest_row(self._quote.chains) > SATURATED
+        self._shapes = [any(drafts.forks for drafts in self._batch)]
+        if self._shapes[0] and (self._quote.trees > self._quote.chains).any():
+            self._shapes.append(False)
+
+    def _prices(self, forks: bool) -> Prices:
+        return Prices(self._quote.passes(forks), self._rate, forks)
 
     def _limit_drafts(self) -> None:
         for drafts in self._governed:
@@ -141,26 +154,43 @@ class Governor:
         All start at their deepest and give way in turn, the weakest first. Starting from nothing
         would miss a step of the cost staircase that only several sequences together fill.
         """
-        depths = {drafts: drafts.reach for drafts in asking}
-        for drafts in sorted(asking, key=lambda drafts: drafts.expected(drafts.reach).sum()):
-            worths = [self._worth(depths | {drafts: depth}) for depth in range(drafts.reach + 1)]
-            depths[drafts] = int(np.argmax(worths))
-        return depths, (max(worths) - self._worth({})) / self._prices.rate
+        depths = dict.fromkeys(self._governed, 0) | {drafts: drafts.reach for drafts in asking}
+        for drafts in sorted(asking, key=lambda drafts: drafts.expected(drafts.reach, True).sum()):
+            del depths[drafts]
+            worths = self._worths(drafts, depths)
+            depths[drafts] = int(worths.argmax())
+        without = self._allocate(dict.fromkeys(depths, 0)).worth if len(asking) > 1 else worths[0]
+        return depths, float(worths.max() - without) / self._rate
 
-    def _worth(self, depths: dict[Drafts, int]) -> float:
-        seconds = sum(drafts.draft_cost(depth) for drafts, depth in depths.items())
-        return self._prices.best(self._expected(depths)).worth - self._prices.rate * seconds
+    def _worths(self, drafts: Drafts, others: dict[Drafts, int]) -> NDArray[np.float64]:
+        """Of the round, for each depth of one sequence's draft, given the others' depths."""
 
-    def _expected(self, depths: dict[Drafts, int]) -> list[Chances]:
-        return [drafts.expected(depths.get(drafts, 0)) for drafts in self._governed]
+        def in_shape(forks: bool) -> NDArray[np.float64]:
+            offers = [other.expected(depth, forks) for other, depth in others.items()]
+            return self._prices(forks).worths(drafts.expected_by_depth(forks), offers)
+
+        seconds = np.array([drafts.draft_cost(depth) for depth in range(drafts.reach + 1)])
+        seconds += sum(other.draft_cost(depth) for other, depth in others.items())
+        return np.asarray(reduce(np.maximum, map(in_shape, self._shapes)) - self._rate * seconds)
+
+    def _allocate(self, depths: dict[Drafts, int], given: Drafted = NOTHING) -> Allocation:
+        """The best rows for what drafts of these depths would offer, as trees or as chains."""
+
+        def allocation(forks: bool) -> Allocation:
+            offers = [drafts.expected(depth, forks) for drafts, depth in depths.items()]
+            return self._prices(forks).best(offers, after=given.rows)
+
+        return max(map(allocation, [True] if given.forks else self._shapes), key=lambda a: a.worth)
 
     def _with_lookahead(self, trees: list[Tree]) -> list[Tree]:
         """A drafter's lookahead rows go all together, or not at all."""
         for index, drafts in enumerate(self._batch):
-            rows, extra = sum(map(len, trees)), drafts.lookahead
+            extra = drafts.lookahead
             if 0 < len(extra) <= drafts.nodes - len(trees[index]):
-                seconds = self._saving(0, rows) if rows else 0.0
-                price = self._prices.rate * (seconds - self._saving(0, rows + len(extra)))
+                without = _drafted(trees)
+                seconds = self._saving(0, without) if without.rows else 0.0
+                wider = Drafted(without.rows + len(extra), forks=True)
+                price = self._rate * (seconds - self._saving(0, wider))
                 if not drafts.is_governed or sum(node.chance for node in extra) > price:
                     trees[index] = Tree.of(trees[index].nodes, extra)
         return trees
@@ -168,30 +198,32 @@ class Governor:
     def _commit_to(self, trees: list[Tree]) -> None:
         for drafts, tree in zip(self._batch, trees, strict=True):
             drafts.rows = 0 if self._pending else len(tree)
-        self._rows = sum(drafts.rows for drafts in self._batch)
+        self._drafted = NOTHING if self._pending else _drafted(trees)
         has_lookahead = any(tree.lookahead_rows for tree in trees)
         goes_on = all(drafts.max_depth and drafts.pipelines for drafts in self._batch)
-        stays_plain = not any(drafts.drafters for drafts in self._batch) or self._is_too_little(0)
-        self.pipelines = goes_on and stays_plain and not self._rows and not has_lookahead
+        next_gain = max(self._forgone + self._saving(0, NOTHING), 0)
+        has_drafters = any(drafts.drafters for drafts in self._batch)
+        stays_plain = not has_drafters or self._is_too_little(next_gain)
+        self.pipelines = goes_on and stays_plain and not self._drafted.rows and not has_lookahead
         self._launched = self._clock()
 
-    def _follow_expectations(self, accepted: float, rows: int) -> None:
+    def _follow_expectations(self, accepted: float, drafted: Drafted) -> None:
         """Expected tokens set the recent rate and gain, being far less noisy than real ones."""
         if not any(drafts.max_depth for drafts in self._governed):
             return
-        seconds = self._draft_seconds() + self._quote.passes[rows]
+        seconds = self._draft_seconds() + self._quote.seconds(drafted)
         self._tokens = RATE_MEMORY * self._tokens + self._size + accepted
         self._plain_tokens = RATE_MEMORY * self._plain_tokens + self._plain_rate * seconds
-        gain = self._saving(accepted, rows) - self._draft_seconds() + self._forgone
+        gain = self._saving(accepted, drafted) - self._draft_seconds() + self._forgone
         self._parking.saw_expectation(gain / self._quote.plain, self._pending)
 
     def _draft_seconds(self) -> float:
         return sum(drafts.draft_cost(drafts.depth) for drafts in self._governed)
 
-    def _saving(self, accepted: float, rows: int) -> float:
+    def _saving(self, accepted: float, drafted: Drafted) -> float:
         """Seconds, against pipelined plain steps. A pass without drafts loses the overlap."""
-        plain = min(self._quote.plain, self._quote.passes[0])
-        return float((1 + accepted / self._size) * plain - self._quote.passes[rows])
+        plain = min(self._quote.plain, self._quote.seconds(NOTHING))
+        return (1 + accepted / self._size) * plain - self._quote.seconds(drafted)
 
     def _is_too_little(self, saving: float) -> bool:
         if any(drafts.drafters and not drafts.is_governed for drafts in self._batch):
@@ -201,8 +233,13 @@ class Governor:
     def _reason(self, drafts: Drafts) -> str:
         if self._is_saturated and self._size > 1:
             return "Several replies keep this computer busy, so guessing would slow them."
-        if self._rows:
+        if self._drafted.rows:
             return "Other replies get to guess first, as their guesses are likelier to be kept."
         if drafts.may_draft and not drafts.neural and not drafts.offers:
             return "Nothing in this text repeats, so there is nothing to guess from."
         return "Too few guesses would be kept here to save time."
+
+
+def _drafted(trees: Iterable[Tree]) -> Drafted:
+    trees = list(trees)
+    return Drafted(sum(map(len, trees)), not all(tree.is_chain for tree in trees))

@@ -7,9 +7,8 @@ PARKED_AFTER = 4  # rounds without a draft token, before the user is told why
 GAIN_ROUNDS = 10  # that the recent gain is averaged over
 MARGIN = 0.05  # a gain below it is not worth the risk
 CAUTION = 0.02  # more margin, for each plain step that speculation has lost
-FIRST_PROBE_SHARE = 0.08  # of the time, for the first probe, while little is known
-PROBE_SHARE = 0.005  # and at least, for later ones
-CARRIED_PROBES = 9  # of those in earlier replies, that still count
+PROBE_SHARE = 0.007  # of the time, at least
+DOUBT_SHARE = 0.25  # and for each unit of variance
 
 
 class Parking:
@@ -29,29 +28,32 @@ class Parking:
         if not pipelined:
             self._balance += gain
         self._idle_rounds = self._idle_rounds + 1 if gain <= 0 and not pipelined else 0
-        earlier = min(self._rounds, GAIN_ROUNDS)
-        weight = max(1 / GAIN_ROUNDS, self._idle_rounds / earlier) if earlier else 1
+        earlier = min(self._rounds, GAIN_ROUNDS - 1)
+        weight = max(1 / (earlier + 1), self._idle_rounds / max(earlier, 1))
         self._gain += min(weight, 1) * (gain - self._gain)
         self._rounds += 1
 
 
 class Probes:
-    """One-step drafts that show whether a parked drafter pays again. They get ever rarer."""
+    """One-step drafts that show whether a parked drafter pays again.
+
+    Their share of the time follows the doubt about it, so they grow rare as its misses add up.
+    """
 
     def __init__(self) -> None:
-        self.idle_seconds = 0.0  # since the drafter was last asked
-        self._taken = 0
+        self._earned = 0.5  # probes; a new text may suit the drafter, so the first comes sooner
+        self._follows_up = False
 
-    def begin_reply(self) -> None:
-        """A new text may suit the drafter, but a short one must not pay for finding that out."""
-        self.idle_seconds = 0.0
-        self._taken = min(self._taken, CARRIED_PROBES)
+    @property
+    def is_due(self) -> bool:
+        return self._follows_up or self._earned >= 1
 
-    def saw_draft(self, is_probe: bool) -> None:
-        self.idle_seconds = 0.0
-        self._taken = max(self._taken + (1 if is_probe else -1), 0)
+    def saw_draft(self, is_surprising: bool) -> None:
+        """A distrusted drafter that was right is tried again at once, which delays the next."""
+        self._earned = -0.5 if self._follows_up else 0.0
+        self._follows_up = is_surprising
 
-    def is_due(self, seconds: float, trust: float) -> bool:
-        """Whether a probe that costs this much is due, for a drafter that is so far trusted."""
-        share = max(trust * FIRST_PROBE_SHARE / (1 + self._taken), PROBE_SHARE)
-        return share * self.idle_seconds >= seconds
+    def saw_time(self, probes: float, variance: float) -> None:
+        """As long as so many `probes` would take has passed. `variance` is that of the estimated
+        chance that the drafter's first token is right."""
+        self._earned += max(DOUBT_SHARE * variance, PROBE_SHARE) * probes

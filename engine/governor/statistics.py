@@ -1,21 +1,26 @@
 """What replies teach later ones: how far to trust each drafter, and what follows each token."""
 
 import copy
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Self
 
-from engine.drafters.protocol import Followers
-from engine.governor.acceptance import BINS, AcceptanceCalibration, AcceptanceTracker
+from engine.drafters.protocol import Drafter, Followers
+from engine.governor.acceptance import AcceptanceTracker, DrafterRecord
+from engine.governor.gate import Gate, starting_weights
+from engine.governor.logit import Logit
 from engine.governor.prior import AcceptancePrior
-from models.base.learnt import ACCEPTANCE_FORMAT, StoredAcceptance
+from engine.governor.stored import read_learnt, write_learnt
 from models.base.stored import StoredError
 
 
 @dataclass
 class DrafterStatistics:
-    calibration: AcceptanceCalibration = field(default_factory=AcceptanceCalibration)
+    records: dict[str, DrafterRecord] = field(default_factory=dict)
+    gates: dict[str, Logit] = field(default_factory=dict)  # by the drafters that work together
     priors: dict[str, AcceptancePrior] = field(default_factory=dict)
     followers: Followers = field(default_factory=dict)  # never saved: it spells out the replies
 
@@ -23,19 +28,34 @@ class DrafterStatistics:
     def read(cls, file: Path) -> Self:
         """What is missing or damaged is simply learnt again."""
         with suppress(StoredError):
-            if stored := ACCEPTANCE_FORMAT.read(file):
-                whole = {k: v for k, v in stored.bins.items() if [*map(len, v)] == [3] * BINS}
-                return cls(AcceptanceCalibration(whole))
+            return cls(*read_learnt(file))
         return cls()
+
+    @property
+    def calibration(self) -> SimpleNamespace:
+        """Its `bins` are true if there is anything to save."""
+        return SimpleNamespace(bins=bool(self.records))
 
     def save(self, file: Path) -> None:
         with suppress(StoredError):  # a full or read-only disk must not cost the user a reply
-            ACCEPTANCE_FORMAT.write(file, StoredAcceptance(self.calibration.bins))
+            write_learnt(file, self.records, self.gates)
 
     def copy(self) -> Self:
-        return type(self)(copy.deepcopy(self.calibration), dict(self.priors), dict(self.followers))
+        records, gates = copy.deepcopy((self.records, self.gates))
+        return type(self)(records, gates, dict(self.priors), dict(self.followers))
 
     def tracker(self, key: str) -> AcceptanceTracker:
         """For a new reply. Its prior starts as a copy of the latest reply's."""
         prior = self.priors[key] = copy.deepcopy(self.priors.get(key) or AcceptancePrior())
-        return AcceptanceTracker(self.calibration, prior, key)
+        prior.begin_reply()
+        return AcceptanceTracker(self.records.setdefault(key, DrafterRecord()), prior)
+
+    def gate(self, drafters: Sequence[Drafter], mode: str) -> Gate:
+        key = f"{', '.join(drafter.key for drafter in drafters)} {mode}"
+        start = starting_weights(drafters)
+        logit = self.gates.get(key)
+        if logit is None or logit.weights.size != start.size:
+            logit = Logit.of_size(start.size)
+            if len(drafters) > 1:
+                self.gates[key] = logit
+        return Gate(logit, start)

@@ -21,7 +21,8 @@ def test_recycle_remembers_between_replies_and_only_the_odds_between_runs(tiny_l
     assert again.token_ids == first.token_ids == mlx_lm_greedy(engine, "hi", max_tokens=60)
     assert again.accepted > first.accepted + 10
     restarted = Engine(tiny_llama).statistics
-    assert restarted.calibration.bins == engine.statistics.calibration.bins != {}
+    kept, learnt = (each.records["recycle greedy"] for each in (restarted, engine.statistics))
+    assert kept.calibration.weights.tolist() == learnt.calibration.weights.tolist() != [0, 0, 0]
     assert restarted.followers == {}
 
 

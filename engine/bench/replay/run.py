@@ -25,6 +25,7 @@ from engine.engine import Engine
 from engine.records import Notice, Round
 from engine.request import MAX_BUDGET, Request, Speculation
 from engine.target.model import Shape
+from engine.tree import chain_parents
 from models.base.errors import HunchError
 from models.base.home import hunch_home, make_folder
 from models.base.progress import OnProgress, ignore_progress
@@ -126,9 +127,12 @@ class Replay(Trials):
             return run.passes * costs.plain(context)
         # Between two measured widths the governor assumes the slower, which would hide overhead.
         widths = np.array([step.rows - 1 for step in costs.steps[1:]])
-        sizes = [len(draft.parents) for draft in run.drafts]
-        passes = np.interp(sizes, widths, costs.passes(context)[widths]).sum()
+        chains, trees = (costs.passes(context, forks)[widths] for forks in (False, True))
+        passes = sum(
+            np.interp(len(each), widths, chains if each == chain_parents(len(each)) else trees)
+            for each in (tuple(draft.parents) for draft in run.drafts)
+        )
         (drafter,) = self.engine.registry.choose(Speculation(self._playback.reply.drafter))
         return float(passes) + sum(
-            costs.draft(drafter.key, depth) for depth in self._playback.levels
+            costs.draft(drafter.key, depth, context) for depth in self._playback.levels
         )

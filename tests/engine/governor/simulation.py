@@ -1,7 +1,11 @@
-"""The real loop and governor, with a simulated clock, device, text and drafters."""
+"""The real loop and governor, with a simulated clock, device, text and drafters.
+
+A simulated drafter gives its tree and the number of steps that it took.
+"""
 
 import random
 from dataclasses import dataclass, field, replace
+from functools import cache
 from statistics import mean
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -13,23 +17,12 @@ from engine.decode.measure import ROWS
 from engine.decode.sequence import Sequence
 from engine.drafters.growth import grow
 from engine.drafters.protocol import Needs
-from engine.governor.costs import PIPELINED, Costs, DraftCost, Step
+from engine.governor.costs import FORK_ROWS, PIPELINED, Costs, DraftCost, Step
 from engine.governor.drafts import Drafts
 from engine.governor.governor import Governor
 from engine.governor.statistics import DrafterStatistics
+from tests.engine.governor.curves import made_up
 
-SEEDS = range(10)
-# A pass's cost by rows, relative to one row. The H100's was measured with MLX's CUDA build; the
-# others are from MLX's issues 3852 and 4265 and its pull request 3791.
-CURVES = {
-    "H100": {2: 1.3, 4: 1.4, 8: 1.3, 16: 1.4},
-    "M4 Pro, 4 bits": {2: 1.0, 4: 1.4, 8: 2.8, 16: 4.5},
-    "M3 Ultra, 4 bits": {2: 1.8, 4: 3.3, 8: 6.1, 16: 6.3},
-    "M3 Ultra, bf16": {2: 2.0, 4: 2.0, 8: 2.0, 16: 2.0},
-    "M5 Max, 4 bits": {8: 2.3, 16: 3.9},
-}
-PIPELINED_COST = 0.75
-DRAFT_STEP = 0.06
 COMPANY = 0.05  # that each sequence of a batch adds to a pass, unknown to the calibration
 RIVALS = 4
 OFF_THE_TEXT = 99
@@ -81,7 +74,7 @@ class Head:
                 depth = level + 1
                 break
         tree = grow(position, children, budget._replace(depth=depth), self.name)
-        return replace(tree, levels=depth), depth * DRAFT_STEP
+        return replace(tree, levels=depth), depth
 
 
 @dataclass(eq=False)
@@ -96,7 +89,7 @@ class Block:
         def children(at):
             yield 0, text.beliefs[at][0], at + 1
 
-        return grow(position, children, budget, self.name), DRAFT_STEP
+        return grow(position, children, budget, self.name), 1
 
 
 @dataclass(eq=False)
@@ -112,29 +105,34 @@ class Pattern:
             if position >= 2 and all(text.copied[position - 2 : position]):
                 yield text.tokens[at] if text.copied[at] else 77, 0.9, at + 1
 
-        return grow(position, children, budget, self.name), 0.0
+        return grow(position, children, budget, self.name), 0
 
 
 class Machine:
     """A clock, and the `ModelRunner` that moves it."""
 
     def __init__(self, curve, per_token=0.0):
-        self.curve, self.now, self.slowness = {1: 1.0, **curve, 32: 2 * curve[16]}, 0.0, 1.0
+        self.curve = made_up(curve) if isinstance(curve, dict) else curve
+        self.now, self.slowness = 0.0, 1.0
         self.per_token = per_token  # of context, which the calibration does not see
+        self._seconds = cache(self.curve.seconds)
 
-    def seconds(self, rows):
-        relative = np.interp(rows, list(self.curve), list(self.curve.values())) * max(rows / 32, 1)
-        return self.slowness * (PIPELINED_COST if rows == PIPELINED else float(relative))
+    def seconds(self, rows, forks=False):
+        return self.slowness * self._seconds(rows, forks)
 
-    def pass_seconds(self, rows, sequences, pipelined, context=0):
+    def draft_seconds(self, steps, context):
+        return self.slowness * self.curve.step * steps
+
+    def pass_seconds(self, rows, sequences, pipelined, context=0, forks=False):
         overlap = self.seconds(1) - self.seconds(PIPELINED) if pipelined else 0
         extra = COMPANY * sequences * (sequences > 1) + self.per_token * context
-        return self.seconds(rows) - overlap + extra
+        return self.seconds(rows, forks) - overlap + extra
 
     def calibrate(self):
         steps = [Step(rows, self.seconds(rows), 0) for rows in (PIPELINED, *ROWS)]
-        drafts = {"head": DraftCost(DRAFT_STEP, DRAFT_STEP), "block": DraftCost(DRAFT_STEP, 0)}
-        return Costs(steps, drafts)
+        forked = [Step(rows, self.seconds(rows, True), 0) for rows in ROWS if rows >= FORK_ROWS]
+        step = self.curve.step
+        return Costs(steps, forked, {"head": DraftCost(step, step), "block": DraftCost(step, 0)})
 
     def build(self, inputs):
         return [each.context.score(each.tree, ahead=each.root is not None) for each in inputs]
@@ -146,7 +144,8 @@ class Machine:
 
     def wait(self, passes):
         rows = sum(len(each.tree) + 1 for each in passes)
-        self.now += self.pass_seconds(rows, len(passes), passes[0].ahead, passes[0].root)
+        forks = not all(each.tree.is_chain for each in passes)
+        self.now += self.pass_seconds(rows, len(passes), passes[0].ahead, passes[0].root, forks)
 
 
 @dataclass(eq=False)
@@ -159,6 +158,7 @@ class Client:
     prompt: int = 0  # tokens of context before the reply
     position: int = 0
     rows: list = field(default_factory=list)  # of each pass
+    forked: int = 0  # passes
     levels: int = 0  # that its neural drafter was asked for
     reports: list = field(default_factory=list)
     cache = SimpleNamespace(commit=lambda rows: None)
@@ -177,8 +177,8 @@ class Client:
 
     def state_of(self, drafter):
         def propose(budget, sampler):
-            tree, seconds = drafter.propose(self.text, self.position, budget)
-            self.machine.now += self.machine.slowness * seconds
+            tree, steps = drafter.propose(self.text, self.position, budget)
+            self.machine.now += self.machine.draft_seconds(steps, self.root)
             self.levels += budget.depth * drafter.neural
             return tree
 
@@ -192,6 +192,7 @@ class Client:
 
     def extend(self, tree, verdict, path):
         self.rows.append(len(tree) + 1)
+        self.forked += not tree.is_chain
         return self.text.tokens[self.position : self.position + len(path) + 1]
 
     def advance(self, tokens, hidden, successors):
@@ -221,9 +222,11 @@ class Outcome(NamedTuple):
     speedup: float  # over pipelined plain decoding
     rows: list  # of each pass
     reports: list
+    forked: float  # the share of the passes
 
 
 def play(machine, text, drafters, budget=None, prompt=0, **options):
     """One reply alone."""
     client = Client(text, drafters, budget, prompt)
-    return Outcome(serve(machine, [client], **options), client.rows, client.reports)
+    speedup = serve(machine, [client], **options)
+    return Outcome(speedup, client.rows, client.reports, client.forked / len(client.rows))

@@ -1,12 +1,13 @@
 """Rows shared among several sequences, on a simulated clock."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 
 from tests.engine.governor import simulation
+from tests.engine.governor.curves import CURVES
 from tests.engine.governor.simulation import (
-    CURVES,
     Block,
     Client,
     Head,
@@ -62,7 +63,7 @@ def test_depth_goes_to_the_sequences_that_accept():
 
 def test_a_block_is_cut_where_it_is_unsure_in_a_batch_too():
     served = clients(EASY, EASY, drafters=[Block()])
-    serve(Machine(CURVES["M5 Max, 4 bits"]), served)
+    serve(Machine(CURVES["M3 Ultra"]), served)
     assert all(0 < client.guesses * ROUNDS < 0.8 * client.levels for client in served)
 
 
@@ -89,4 +90,4 @@ def test_shared_passes_teach_the_stored_costs_nothing():
     before = copy.deepcopy(costs)
     machine.slowness = 1.5
     serve(machine, clients(EASY, HARD, COPYING), costs)
-    assert (costs.steps, costs.heat, costs.drift) == (before.steps, before.heat, before.drift)
+    assert replace(costs, drafts={}) == replace(before, drafts={})

@@ -4,8 +4,8 @@ from statistics import mean
 
 import pytest
 
+from tests.engine.governor.curves import CURVES
 from tests.engine.governor.simulation import (
-    CURVES,
     Client,
     Head,
     Machine,
@@ -62,15 +62,15 @@ def test_a_batch_gives_up_speculation_that_has_become_dear():
 
 
 def test_costs_that_long_held_are_learnt_anew_without_flattering_the_gauge():
-    costs, machine = Machine(CURVES["H100"]).calibrate(), Machine(CURVES["M4 Pro, 4 bits"])
-    for step in costs.steps:
+    costs, machine = Machine(CURVES["H100"]).calibrate(), Machine(CURVES["M3 Ultra"])
+    for step in (*costs.steps, *costs.forked):
         step.seen = 100_000
     outcome = play(machine, Text(CODE, 1500), [Head()], costs=costs)
     assert outcome.reports[-1].plain_seconds == pytest.approx(machine.seconds(0), rel=0.05)
 
 
 def test_the_baseline_follows_heat_through_a_reply_that_always_guesses():
-    machine = Machine(CURVES["M4 Pro, 4 bits"])
+    machine = Machine(CURVES["M3 Ultra"])
     costs = machine.calibrate()
     machine.slowness = 1.5
     outcome = play(machine, Text(Task(0.9, 0.8), 1500), [Pattern(), Head()], costs=costs)
@@ -78,7 +78,7 @@ def test_the_baseline_follows_heat_through_a_reply_that_always_guesses():
 
 
 def test_widths_that_are_never_used_keep_their_proportion_to_those_that_are():
-    machine = Machine(CURVES["M4 Pro, 4 bits"])
+    machine = Machine(CURVES["M3 Ultra"])
     costs = machine.calibrate()
     for rows in [2, 3, 4, 6] * 200:
         costs.saw_pass(rows, 100, 1.4 * machine.seconds(rows))

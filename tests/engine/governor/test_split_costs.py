@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from tests.engine.governor.simulation import CURVES, Head, Machine, Task, Text, play
+from tests.engine.governor.curves import CURVES
+from tests.engine.governor.simulation import Head, Machine, Task, Text, play
 
 LINK = 0.5  # of a pass of one row
 LENGTH = 300
@@ -12,10 +13,10 @@ LENGTH = 300
 
 class SplitMachine(Machine):
     def __init__(self):
-        super().__init__(CURVES["M4 Pro, 4 bits"])
+        super().__init__(CURVES["M3 Ultra"])
 
-    def seconds(self, rows):
-        return super().seconds(max(rows, 1)) + LINK
+    def seconds(self, rows, forks=False):
+        return super().seconds(max(rows, 1), forks) + LINK
 
     def calibrate(self):
         return replace(super().calibrate(), pipelines=False)

@@ -1,0 +1,77 @@
+"""The files in learnt/: each drafter's record and each gate, by model. They hold no tokens."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from engine.governor.acceptance import FEATURES, DrafterRecord
+from engine.governor.logit import Logit
+from engine.governor.trust import LEVELS
+from models.base.stored import Fields, Format
+
+
+@dataclass(frozen=True)
+class _StoredLogit:
+    weights: list[float]
+    evidence: list[float]  # row by row
+
+    @property
+    def is_whole(self) -> bool:
+        is_square = len(self.evidence) == len(self.weights) ** 2
+        return is_square and bool(np.isfinite(self.weights + self.evidence).all())
+
+
+@dataclass(frozen=True)
+class _Learnt:
+    trust: dict[str, list[float]]
+    calibrations: dict[str, _StoredLogit]
+    gates: dict[str, _StoredLogit]
+
+
+def _from_bins(fields: Fields) -> Fields:
+    """Version 2 counted the tokens accepted, predicted and drafted at each confidence. What is
+    kept of that is the share of the predictions that came true, as the drafter's usual trust."""
+    trust = {}
+    for key, bins in fields["bins"].items():
+        accepted, predicted = (sum(counts[column] for counts in bins) for column in (0, 1))
+        if predicted > 0:
+            shares = [np.interp(accepted / predicted, LEVELS, row) for row in np.eye(LEVELS.size)]
+            trust[key] = [float(predicted * share) for share in shares]
+    return {"trust": trust, "calibrations": {}, "gates": {}}
+
+
+FORMAT = Format(_Learnt, version=3, migrations={2: _from_bins})
+
+
+def read_learnt(file: Path) -> tuple[dict[str, DrafterRecord], dict[str, Logit]]:
+    """The records and the gates. An entry of the wrong size is left out."""
+    stored = FORMAT.read(file) or _Learnt({}, {}, {})
+    calibrations, records = _logits(stored.calibrations), {}
+    for key, trust in stored.trust.items():
+        if len(trust) == LEVELS.size and all(0 <= tokens < np.inf for tokens in trust):
+            record = records[key] = DrafterRecord(trust=np.array(trust))
+            if key in calibrations and calibrations[key].weights.size == FEATURES:
+                record.calibration = calibrations[key]
+    return records, _logits(stored.gates)
+
+
+def write_learnt(file: Path, records: dict[str, DrafterRecord], gates: dict[str, Logit]) -> None:
+    trust = {key: record.trust.tolist() for key, record in records.items()}
+    calibrations = {key: record.calibration for key, record in records.items()}
+    FORMAT.write(file, _Learnt(trust, _stored(calibrations), _stored(gates)))
+
+
+def _logits(stored: dict[str, _StoredLogit]) -> dict[str, Logit]:
+    return {
+        key: Logit(np.array(each.weights), np.reshape(each.evidence, (len(each.weights),) * 2))
+        for key, each in stored.items()
+        if each.is_whole
+    }
+
+
+def _stored(logits: dict[str, Logit]) -> dict[str, _StoredLogit]:
+    return {
+        key: _StoredLogit(logit.weights.tolist(), logit.evidence.ravel().tolist())
+        for key, logit in logits.items()
+    }
