@@ -25,6 +25,8 @@ def test_each_mac_has_pairs_that_fit_it(mac, tier):
     suited = [entry for entry in entries() if entry.memory_gb == tier and entry.drafter]
     assert len(suited) >= 2
     assert all(entry.estimated_fit.verdict != "too large" for entry in suited)
+    block_pairs = [entry for entry in suited if entry.pair in ("dflash", "dspark")]
+    assert all(entry.estimated_fit.verdict == "fits" for entry in block_pairs)
     best = recommendations()[0]
     assert (best.pair, best.estimated_fit.verdict) == ("mtp", "fits")
     larger = [entry for entry in entries() if entry.memory_gb > 2 * tier]

@@ -89,7 +89,7 @@ def test_a_further_head_is_offered_with_its_cost_and_then_listed(qtbot, launch, 
     press(qtbot, page.installed, "More drafters…")
     menu = page.findChild(QMenu)
     (action,) = menu.actions()
-    assert action.text() == "Get the DFlash head: about 1.1 GB, fits"
+    assert action.text() == "Get the DFlash head: about 1.3 GB, fits"
     click_at = menu.actionGeometry(action).center()
     qtbot.mouseClick(menu, Qt.MouseButton.LeftButton, pos=click_at)
     see(qtbot, page, "The DFlash head for Qwen3.5 4B is ready.")
@@ -119,7 +119,7 @@ def test_what_is_installed_needs_no_network(qtbot, launch, hub, mac):
     press(qtbot, page.installed, "Chat")
     assert page.chats == [REPO]
     large = row_of(page.catalog, "mlx-community/Qwen3.8-27B-4bit")
-    assert "About 16.3 GB" in words(large) and "Too large" in words(large)
+    assert "About 19.9 GB" in words(large) and "Too large" in words(large)
     assert large.action.text() == "Get anyway"
     assert hub.paths == []
 
