@@ -27,11 +27,11 @@ def draft_tree(
 ) -> Tree:
     """`logits` and `states` are the one row that follows the root."""
     beam, children = min(BEAM, budget.nodes), min(CHILDREN, budget.nodes)
-    reach, parents, branches = mx.ones((1,)), mx.array([ROOT]), scorer.trunk()
+    reach, parents, paths = mx.ones((1,)), mx.array([ROOT]), mx.zeros((1, 0), mx.int32)
     layout = Layout(mx.zeros((0,), mx.int32), mx.zeros((1, 0), mx.bool_))
     levels: list[tuple[mx.array, mx.array, mx.array]] = []
     for level in range(budget.depth):
-        tokens, chances = scorer.rank(logits, [level], branches).best(children)
+        tokens, chances = scorer.rank(logits, [level], paths).best(children)
         tokens = tokens.flatten()
         first = sum(earlier.size for earlier, _, _ in levels)
         levels.append((tokens, mx.repeat(parents, children), chances.flatten()))
@@ -44,7 +44,7 @@ def draft_tree(
         mx.async_eval(best, total)  # the device starts on this level while the host builds the next
         layout = _deepen(layout, rows, scorer.root + level)
         grown = tokens[best]
-        branches = branches.after(rows, grown)
+        paths = mx.concatenate([paths[rows], grown[:, None]], axis=1)
         logits, states = step(grown, states[rows], layout)
         if level < len(budget.floors) and total < budget.floors[level]:
             break

@@ -52,7 +52,7 @@ class BlockDrafterState:
         self._catch_up()
         head, vocabulary = self._head, self._vocabulary
         vocabulary.update_columns()
-        scorer = self._ranker.scorer(sampler, self._text, vocabulary.token_ids, budget)
+        scorer = self._ranker.scorer(sampler, self._text, vocabulary.token_ids)
         # The block keeps its trained size, as its slots see each other. Only the logits are cut.
         outputs = head.draft(self._text[-1], self._cache)[: min(budget.depth, budget.nodes)]
         logits = vocabulary.logits(outputs)

@@ -23,15 +23,15 @@ def draft_chain(
     """
     if scorer.sampler.draws_drafts and not siblings:
         return _drawn_chain(logits, step, depth, scorer, source)
-    branch, only_row, levels = scorer.trunk(), mx.array([0]), []
+    path, levels = mx.zeros((1, 0), mx.int32), []
     for level in range(depth):
-        best = scorer.rank(scorer.allowed(logits, branch), [level], branch).best(1 + siblings)
+        best = scorer.rank(scorer.allowed(logits, path), [level], path).best(1 + siblings)
         levels.append(best)
         # The device starts on this step while the host builds the next.
         mx.async_eval(best, scorer.arrays)
         if level + 1 < depth:
-            token = best.tokens[:, 0]
-            logits, branch = step(token), branch.after(only_row, token)
+            token = best.tokens[:, :1]
+            logits, path = step(token[0]), mx.concatenate([path, token], axis=1)
     tokens, chances = (mx.concatenate(list(part)).T.flatten() for part in zip(*levels, strict=True))
     return Tree(tokens, chances, chain_parents(depth) * (1 + siblings), (source,) * tokens.size)
 

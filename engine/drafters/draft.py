@@ -78,7 +78,7 @@ class ModelDrafterState:
         logits = self._step(mx.array(self._tokens[self._cache.length :]))
         depth = min(budget.nodes, budget.depth)
         siblings = SIBLINGS if budget.forks and budget.merged else 0
-        scorer = self._ranker.scorer(sampler, self._tokens, None, budget)
+        scorer = self._ranker.scorer(sampler, self._tokens, None)
         tree = draft_chain(logits, self._step, depth, scorer, self._name, siblings)
         self._drafted = tree.tokens[: depth - 1]
         mx.async_eval(self._drafted)  # or reading it after the pass would be a second wait

@@ -79,7 +79,7 @@ class HeadDrafterState:
         outputs, states = (rows[:, -1:] for rows in self._read(self._backlog.rows))
         self._vocabulary.update_columns()
         logits, depth = self._vocabulary.logits(outputs)[0], min(budget.depth, budget.nodes)
-        scorer = self._ranker.scorer(sampler, self._text, self._vocabulary.token_ids, budget)
+        scorer = self._ranker.scorer(sampler, self._text, self._vocabulary.token_ids)
         if not budget.forks or budget.nodes == 1:
             return self._chain(logits, states, depth, scorer)
         budget = budget._replace(depth=min(depth, MAX_DEPTH))

@@ -43,7 +43,7 @@ class MedusaDrafterState:
         if self._state is None:
             return Tree.of()
         logits = self._head.logits(self._head(self._state, min(budget.depth, budget.nodes)))[0]
-        scorer = self._ranker.scorer(sampler, self._text, self._head.token_ids, budget)
+        scorer = self._ranker.scorer(sampler, self._text, self._head.token_ids)
         return draft_slots(logits, budget, scorer, self._name)
 
     def copy(self) -> Self:

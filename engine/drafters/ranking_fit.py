@@ -25,8 +25,6 @@ class Features(NamedTuple, Generic[T]):
     deep_noise: T  # the same, growing from none at the first level
     penalty: T  # the part of it that is the penalties
     filtered: T  # 1 if top-k, top-p or min-p would remove the token
-    match: T  # from 0 to 1, with the length of the earlier text that the token would repeat
-    matched_logprob: T  # the same, times the drafter's log-probability
     other: T  # 1 for the stand-in for all tokens that are not candidates
 
 
@@ -35,15 +33,15 @@ class Prior(NamedTuple):
     deviation: Features[float]
 
 
-# A head errs by about as much as the noise does, so half of the noise is best ignored.
+# A head errs by about as much as the noise and the penalties move a score, so it half trusts them.
 HEAD_PRIOR = Prior(
-    Features(1, -0.4, -0.1, -0.4, -0.3, 1, -1, 0),
-    Features(0.15, 0.15, 0.15, 0.15, 0.5, 0.5, 0.15, 0.5),
+    Features(1, -0.4, -0.1, -0.5, -0.3, 0),
+    Features(0.15, 0.15, 0.15, 0.15, 0.5, 0.3),
 )
 # A whole model is taken at its word, until its rounds say otherwise.
 MODEL_PRIOR = Prior(
-    Features(1, 0, 0, 0, -8, 0, 0, 0),
-    Features(0.15, 0.05, 0.05, 0.05, 2, 0.1, 0.05, 0.5),
+    Features(1, 0, 0, 0, -8, 0),
+    Features(0.15, 0.05, 0.05, 0.05, 2, 0.3),
 )
 
 

@@ -14,8 +14,7 @@ import mlx.core as mx
 import numpy as np
 
 from engine.cpu.backend import logsumexp
-from engine.drafters.matches import Matches
-from engine.drafters.protocol import Budget, Seen
+from engine.drafters.protocol import Seen
 from engine.drafters.ranking_fit import HEAD_PRIOR, Features, Floats, Prior, RankingFit, RankingFits
 from engine.sampling.compiled import compiled_on_gpu
 from engine.sampling.processor import TokenHistory
@@ -24,20 +23,7 @@ from engine.sampling.sampler import Purpose, Sampler
 
 CANDIDATES = 20  # the usual top-k
 RULED_OUT = -40.0  # stands for the logarithm of 0, so that features stay finite
-UNLIKELY = -10.0  # below this log-probability, a match makes up for no more
 LEAST_REST = 0.01  # the chance of all other tokens, even where a head has ruled them out
-
-
-class Branches(NamedTuple):
-    """What the rows of one level of a draft follow."""
-
-    tokens: mx.array  # [rows, n]: the last n draft tokens before each
-    matches: Matches | None = None
-
-    def after(self, parents: mx.array, tokens: mx.array) -> Self:
-        """The branches that add `tokens` to those numbered `parents`."""
-        paths = mx.concatenate([self.tokens[parents], tokens[:, None]], axis=1)
-        return type(self)(paths, self.matches and self.matches.after(parents, tokens))
 
 
 class Ranked(NamedTuple):
@@ -54,7 +40,7 @@ class _Rows(NamedTuple):
     """What is kept of one call of `rank`."""
 
     levels: Sequence[int]  # one for each row, or one for all
-    after: mx.array  # as `Branches.tokens`
+    after: mx.array  # as `rank` takes it
     tokens: mx.array
     features: mx.array  # [rows, candidates and the stand-in for other tokens, features]
 
@@ -67,7 +53,6 @@ class DraftScorer:
     text: list[int]
     token_ids: mx.array | None  # the token of each column, if the vocabulary is reduced
     weights: mx.array  # as `Features`
-    follows_matches: bool = False
     _ranked: list[_Rows] = field(default_factory=list, init=False)
 
     @property
@@ -79,20 +64,17 @@ class DraftScorer:
         """Evaluate them with the draft, or `outcomes` would wait for the device."""
         return [array for rows in self._ranked for array in rows[1:]]
 
-    def trunk(self) -> Branches:
-        """The one branch of a draft's first level."""
-        no_tokens, vocabulary = mx.zeros((1, 0), mx.int32), self.sampler.vocabulary
-        matches = Matches.at_root(self.text, vocabulary) if self.follows_matches else None
-        return Branches(no_tokens, matches)
-
     def rank(
         self,
         logits: mx.array,
         levels: Sequence[int],
-        branches: Branches | None = None,
+        after: mx.array | None = None,
         reach: mx.array | None = None,
     ) -> Ranked:
-        """From [rows, columns]. Given each row's `reach`, all rows get the same candidates."""
+        """The candidates in [rows, columns] logits. `after` is each row's last n draft tokens.
+
+        Given each row's `reach`, all rows get the same candidates.
+        """
         scores = logits.astype(mx.float32)
         if self.sampler.bias is not None:
             scores += self._reduce(self.sampler.bias)
@@ -100,13 +82,11 @@ class DraftScorer:
         columns = self._candidates(scores, noise, None if reach is None else mx.log(reach) - total)
         tokens = columns if self.token_ids is None else self.token_ids[columns].astype(mx.int32)
         scores = mx.maximum(mx.take_along_axis(scores, columns, axis=-1), total + RULED_OUT)
-        after, matches = branches or Branches(mx.zeros((1, 0), mx.int32))
-        none = mx.zeros(scores.shape)
+        after = mx.zeros((1, 0), mx.int32) if after is None else after
         features, chances = _weigh(
             scores - total,
             self.sampler.penalties.estimate(scores, self.text, tokens, after) - total,
-            none if noise is None else mx.take_along_axis(noise, tokens, axis=-1),
-            matches.strengths(tokens, self.sampler.vocabulary) if matches else none,
+            mx.zeros(scores.shape) if noise is None else mx.take_along_axis(noise, tokens, axis=-1),
             mx.array([[level / (level + 2)] for level in levels]),
             mx.array(LEAST_REST if logits.shape[-1] > CANDIDATES else math.exp(RULED_OUT)),
             self.weights,
@@ -134,12 +114,11 @@ class DraftScorer:
         columns = mx.broadcast_to(self.token_ids, logits.shape)
         return mx.put_along_axis(never, columns, logits, axis=-1)
 
-    def allowed(self, logits: mx.array, branch: Branches) -> mx.array:
-        """One row's logits, less the tokens that a grammar forbids there."""
+    def allowed(self, logits: mx.array, after: mx.array) -> mx.array:
+        """One row's logits, less the tokens that a grammar forbids after its draft tokens."""
         if not self.sampler.constraint:
             return logits
-        drafted = branch.tokens[0]
-        history = TokenHistory(self.text, drafted, [range(drafted.size)])
+        history = TokenHistory(self.text, after[0], [range(after.size)])
         mask = self.sampler.constraint(mx.zeros((1, self.sampler.vocabulary)), history)
         return logits + self._reduce(mask)
 
@@ -155,7 +134,7 @@ class DraftScorer:
     ) -> mx.array:
         """Their columns. Under a filter, noise seldom brings up a token from further down."""
         process, rows = self.sampler.process, len(scores)
-        if noise is not None and not (process.top_k or process.top_p < 1 or process.min_p):
+        if noise is not None and not process.removes_tokens:
             scores = scores + process.temperature * self._reduce(noise)
         if by_row is None:
             return top(scores, CANDIDATES)[0]
@@ -164,13 +143,13 @@ class DraftScorer:
 
     @cached_property
     def _settings(self) -> list[mx.array]:
-        """Temperature, top-k, top-p and the logarithm of min-p. Greedy, nothing is filtered."""
+        """The temperature; then top-k, top-p and the logarithm of min-p, if any of them is on."""
         process = self.sampler.process
-        values = [0, math.inf, math.inf, -math.inf]
-        if not process.greedy:
+        values = [process.temperature]
+        if process.removes_tokens:
             top_p = process.top_p if process.top_p < 1 else math.inf
             log_min_p = math.log(process.min_p) if process.min_p else -math.inf
-            values = [process.temperature, process.top_k or math.inf, top_p, log_min_p]
+            values += [process.top_k or math.inf, top_p, log_min_p]
         return [mx.array(float(value)) for value in values]
 
     def _reduce(self, by_token: mx.array) -> mx.array:
@@ -185,13 +164,11 @@ class Ranker:
         self._fits: RankingFits = {}
         self._latest: tuple[DraftScorer, str, int] | None = None  # with its mode and its root
 
-    def scorer(
-        self, sampler: Sampler, text: list[int], token_ids: mx.array | None, budget: Budget
-    ) -> DraftScorer:
-        """A drafter that is asked for alone stays its own method, and follows no matches."""
+    def scorer(self, sampler: Sampler, text: list[int], token_ids: mx.array | None) -> DraftScorer:
+        """For the next draft."""
         mode = "greedy" if sampler.process.greedy else sampler.rule
         weights = mx.array(self._fit(mode).weights.astype(np.float32))
-        scorer = DraftScorer(sampler, text, token_ids, weights, budget.merged)
+        scorer = DraftScorer(sampler, text, token_ids, weights)
         self._latest = scorer, mode, scorer.root
         return scorer
 
@@ -220,7 +197,6 @@ def _weigh(
     logprobs: mx.array,
     penalised: mx.array,
     gumbel: mx.array,
-    match: mx.array,
     depth: mx.array,
     least_rest: mx.array,
     weights: mx.array,
@@ -229,12 +205,14 @@ def _weigh(
 ) -> tuple[mx.array, mx.array]:
     """The candidates' features, with the stand-in's last, and the candidates' chances."""
     rest = 1 - mx.exp(logprobs).sum(axis=-1, keepdims=True)
-    noise, filtered = temperature * gumbel, _filtered(penalised, rest, *filters)
-    matched, zero = match * mx.maximum(logprobs, UNLIKELY), mx.zeros(rest.shape)
-    own = penalised + noise, noise, noise * depth, penalised - logprobs, filtered, match, matched
-    log_rest = mx.log(mx.maximum(rest, least_rest))
-    others = log_rest, zero, zero, zero, filtered.max(axis=-1, keepdims=True), zero, zero
-    parts = Features(*own, mx.zeros(noise.shape)), Features(*others, mx.ones(rest.shape))
+    noise, none = temperature * gumbel, mx.zeros(gumbel.shape)
+    filtered = _filtered(penalised, rest, *filters) if filters else none
+    zero, one = mx.zeros(rest.shape), mx.ones(rest.shape)
+    penalty, log_rest = penalised - logprobs, mx.log(mx.maximum(rest, least_rest))
+    parts = (
+        Features(penalised + noise, noise, noise * depth, penalty, filtered, none),
+        Features(log_rest, zero, zero, zero, filtered.max(axis=-1, keepdims=True), one),
+    )
     features = mx.concatenate([mx.stack(list(part), axis=-1) for part in parts], axis=1)
     return features, mx.softmax((features * weights).sum(axis=-1), axis=-1)[:, :-1]
 

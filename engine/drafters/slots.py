@@ -9,7 +9,7 @@ import mlx.core as mx
 from engine.drafters.chain import draft_chain, draw
 from engine.drafters.growth import grow
 from engine.drafters.protocol import Budget
-from engine.drafters.scorer import Branches, DraftScorer
+from engine.drafters.scorer import DraftScorer
 from engine.records import ROOT
 from engine.sampling.processor import TokenHistory
 from engine.sampling.ranking import top
@@ -89,7 +89,7 @@ def _lattice(link: Link, slots: int, scorer: DraftScorer) -> Iterator[Level]:
     tokens, reach = mx.array(scorer.text[-1:]), mx.ones((1, 1))
     for slot in range(slots):
         logits, confidence = link(slot, tokens)
-        ranked = scorer.rank(logits, [slot], Branches(tokens[:, None]) if slot else None, reach)
+        ranked = scorer.rank(logits, [slot], tokens[:, None] if slot else None, reach)
         places, reach = top((reach * ranked.chances).max(axis=0, keepdims=True), OFFERED)
         tokens, chances, reach = ranked.tokens[0, places[0]], ranked.chances[:, places[0]], reach.T
         if confidence is not None:

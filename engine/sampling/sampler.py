@@ -39,6 +39,10 @@ class Filters:
         """The smallest nucleus is the best token alone."""
         return self.temperature < MIN_TEMPERATURE or self.top_p == 0
 
+    @property
+    def removes_tokens(self) -> bool:
+        return not self.greedy and bool(self.top_k or self.top_p < 1 or self.min_p)
+
     def __call__(self, scores: mx.array, rough: bool = False) -> mx.array:
         """Log-probabilities for [rows, vocabulary] scores. Greedy ones keep temperature 1.
 

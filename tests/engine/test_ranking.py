@@ -4,13 +4,10 @@ import json
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from engine.drafters.matches import LONGEST, Matches
-from engine.drafters.protocol import Budget, Seen
+from engine.drafters.protocol import Seen
 from engine.drafters.ranking_fit import HEAD_PRIOR, MODEL_PRIOR, Features, RankingFit
-from engine.drafters.scorer import Branches, DraftScorer, Ranker
+from engine.drafters.scorer import DraftScorer, Ranker
 from engine.drafters.stored_fits import read_fits, save_fits
 from engine.engine import Engine
 from engine.request import Sampling, Speculation
@@ -23,7 +20,7 @@ from tests.rehearsal.device import unsent_operations
 # isort: split
 import mlx.core as mx
 
-VOCABULARY = 200
+VOCABULARY, SIZE = 200, len(Features._fields)
 QWEN = {"temperature": 0.7, "top_p": 0.8, "top_k": 20, "presence_penalty": 1.5}
 
 
@@ -42,8 +39,8 @@ def pick(how, logits, text):
 
 def test_the_fit_finds_the_weights_behind_its_outcomes_and_follows_a_change():
     random, fit = np.random.default_rng(0), RankingFit.of(HEAD_PRIOR)
-    for truth, rounds in ((random.normal(0, 0.5, 8), 200), (random.normal(0, 0.5, 8), 600)):
-        for features in random.normal(size=(rounds, 10, 5, 8)):
+    for truth, rounds in ((random.normal(0, 0.5, SIZE), 200), (random.normal(0, 0.5, SIZE), 600)):
+        for features in random.normal(size=(rounds, 10, 5, SIZE)):
             outcomes = (features @ truth + random.gumbel(size=(10, 5))).argmax(axis=-1)
             fit = fit.after(features, outcomes.tolist(), HEAD_PRIOR)
         assert fit.weights == pytest.approx(truth, abs=0.12)
@@ -51,7 +48,7 @@ def test_the_fit_finds_the_weights_behind_its_outcomes_and_follows_a_change():
 
 def test_a_head_that_gives_no_numbers_teaches_nothing():
     fit = RankingFit.of(HEAD_PRIOR)
-    assert fit.after(np.full((1, 3, 8), np.nan), [0], HEAD_PRIOR) is fit
+    assert fit.after(np.full((1, 3, SIZE), np.nan), [0], HEAD_PRIOR) is fit
 
 
 def learnt_trust_in_noise(error):
@@ -60,7 +57,7 @@ def learnt_trust_in_noise(error):
     ranker, fits, spread = Ranker(), {}, np.hypot(1, error / 1.3)  # 1.3 is the noise's deviation
     ranker.observe(Seen(0, text, {}, None, fits=fits))
     for known, unknown in random.normal(size=(300, 2, 1, VOCABULARY)):
-        ranker.scorer(how, text, None, Budget(1, 1, False)).rank(mx.array(3 * known), [0])
+        ranker.scorer(how, text, None).rank(mx.array(3 * known), [0])
         text.append(pick(how, mx.array(3 * spread * known + error * unknown), text))
         ranker.observe(Seen(len(text) - 2, text[-2:], {}, None, fits=fits))
     weights = Features(*fits["coupled"].weights)
@@ -87,34 +84,11 @@ def test_with_the_targets_logits_the_best_candidate_is_the_samplers_pick(filters
 def test_only_the_rows_that_the_text_reached_are_learnt_from():
     how, logits = scorer(sampler(), [0]), -mx.arange(VOCABULARY)[None].astype(mx.float32)
     how.rank(logits, [0])
-    how.rank(mx.concatenate([logits, logits[:, ::-1]]), [1], Branches(mx.array([[0], [1]])))
-    how.rank(logits, [2], Branches(mx.array([[0, 5]])))
+    how.rank(mx.concatenate([logits, logits[:, ::-1]]), [1], mx.array([[0], [1]]))
+    how.rank(logits, [2], mx.array([[0, 5]]))
     assert [place for _, place in how.outcomes([1, VOCABULARY - 3, 0])] == [1, 2]
     assert [place for _, place in how.outcomes([0, 5, 100])] == [0, 5, 20]  # 20 is "another"
     assert [place for _, place in how.outcomes([0])] == [0]
-
-
-@given(
-    st.lists(st.integers(0, 2), min_size=1, max_size=30), st.lists(st.integers(0, 3), max_size=4)
-)
-def test_a_match_is_the_longest_end_of_the_branch_that_the_text_has(text, drafted):
-    matches = Matches.at_root(text, 4)
-    for token in drafted:
-        matches = matches.after(mx.array([0]), mx.array([token]))
-    found = matches.strengths(mx.arange(4)[None], 4)[0].tolist()
-    for token, strength in enumerate(found):
-        branch, lengths = [*text, *drafted, token], [0]
-        for end in range(1, len(text) + 1):
-            lengths += [n for n in range(1, end + 1) if text[end - n : end] == branch[-n:]]
-        assert round(strength * LONGEST) == min(max(lengths), LONGEST)
-
-
-@pytest.mark.parametrize(("merged", "best"), [(False, 3), (True, 7)])
-def test_beside_ngram_a_head_prefers_the_token_that_goes_on_repeating(merged, best):
-    text, logits = [4, 5, 6, 7, 9, 4, 5, 6], mx.zeros((1, VOCABULARY))
-    logits[0, 3], logits[0, 7] = 8, 7.5
-    how = Ranker().scorer(sampler(), text, None, Budget(1, 1, False, merged))
-    assert how.rank(logits, [0], how.trunk()).best(1).tokens.item() == best
 
 
 @pytest.mark.parametrize("kind", ["eagle", "medusa", "dspark"])
@@ -156,10 +130,10 @@ def test_weights_outlast_the_engine_but_an_isolated_reply_leaves_none(
     "damage",
     [
         {"weights": [1.0]},
-        {"weights": [1e300] * 8},
+        {"weights": [1e300] * SIZE},
         {"information": [[1.0]]},
-        {"information": (-np.eye(8)).tolist()},
-        {"information": [[np.nan] * 8] * 8},
+        {"information": (-np.eye(SIZE)).tolist()},
+        {"information": [[np.nan] * SIZE] * SIZE},
     ],
 )
 def test_a_damaged_fit_is_dropped_and_the_others_stay(tmp_path, damage):
