@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QFrame, QGridLayout, QLabel
 
 from app.background import each_in_background
 from app.chat.file_view import file_button
+from app.documents.sections import summarise_notes
 from app.files import File, Files, documents_in, read_file, unseen
 from app.widgets.basics import STRETCH, column, frame, label, row, show_text
 from app.widgets.dialogs import ask_for_files
@@ -79,9 +80,11 @@ class AttachmentBar(QFrame):
         self._chips: dict[File | Source, QFrame] = {}
         self._counts: dict[Attachment, QLabel] = {}
         self.warning = label(style="unseen", wrap=True)
+        self.notes = label(style="excerpts", wrap=True)
         self._grid = QGridLayout()
         self._grid.setSpacing(6)
-        self.setLayout(column(row(self._grid, STRETCH), self.warning, gap=6, margins=(2, 2, 0, 2)))
+        chips = row(self._grid, STRETCH)
+        self.setLayout(column(chips, self.notes, self.warning, gap=6, margins=(2, 2, 0, 2)))
         self.hide()
         session.changed.connect(self._note_model)
 
@@ -170,6 +173,7 @@ class AttachmentBar(QFrame):
         for index, item in enumerate(items):
             self._chips[item] = self._chips.get(item) or self._chip(item)
             self._grid.addWidget(self._chips[item], *divmod(index, COLUMNS))
+        show_text(self.notes, summarise_notes(documents_in(self.files)))
         show_text(self.warning, unseen(self.files, self._model))
         self.setVisible(bool(items))
         self.changed.emit()

@@ -8,6 +8,7 @@ from PySide6.QtGui import QImage, QPixmap
 from PySide6.QtWidgets import QDialog, QPlainTextEdit, QPushButton, QWidget
 
 from app.background import in_background
+from app.documents.sections import summarise_notes
 from app.files import File, user_message
 from app.widgets.basics import STRETCH, Grow, button, column, label, row
 from app.widgets.dialogs import open_sheet
@@ -47,7 +48,8 @@ def _open(beside: QWidget, file: File) -> None:
         _load(view, file, SHEET - QSize(40, 130), view.setPixmap)
         _show(beside, file.name, "The model may scale it further.", view)
     else:
-        show_text(beside, "What the model reads", WHOLE, user_message("", [file]).text)
+        note = f"{WHOLE}\n{summarise_notes([file])}".strip()
+        show_text(beside, "What the model reads", note, user_message("", [file]).text)
 
 
 def _show(beside: QWidget, title: str, note: str, view: QWidget) -> None:

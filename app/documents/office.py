@@ -13,7 +13,7 @@ from zipfile import BadZipFile, ZipFile
 
 import anydoc
 
-from app.documents.sections import Section
+from app.documents.sections import Section, note
 from models.base.errors import HunchError
 
 MAX_UNPACKED_BYTES = 250_000_000
@@ -133,8 +133,8 @@ def _sheets(text: str, names: dict[str, bool]) -> list[Section]:
         return []
     tables = dict(_tables(text, next((name for name in names if names[name]), "")))
     for name, is_read in names.items():
-        note = "[This sheet has no cells.]" if is_read else "[This sheet is hidden, and not read.]"
-        tables.setdefault(name.strip(), note)
+        hidden = note(f"Sheet {name} is hidden, and was not read.")
+        tables.setdefault(name.strip(), "[This sheet has no cells.]" if is_read else hidden)
     return [
         Section(f"## {name}\n\n{table}", f"sheet {name}") if name else Section(table)
         for name, table in tables.items()

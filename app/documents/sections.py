@@ -1,13 +1,15 @@
-"""What every reader gives: a document's text, page by page."""
+"""What every reader gives: a document's text, page by page, with notes on what it leaves out."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from engine.request import Page
+from engine.request import Attachment, Page
 from models.base.errors import HunchError
 from models.text_files import MAX_TEXT_BYTES
 
 GAP = "\n\n"
+NOTE = re.compile(r"(?m)^\[Reading note: (.*)\]$")
 
 
 class ScanError(HunchError):
@@ -21,6 +23,20 @@ class ScanError(HunchError):
 class Section(NamedTuple):
     text: str
     label: str | None = None  # a page's, slide's or sheet's; none where the format has no pages
+
+
+def note(sentence: str) -> str:
+    """A line of a document's text that names a part which is not read as it looks.
+
+    The model reads it in place, and the user is shown it out of place. So the sentence says which
+    part it is about: "Page 3 is a picture, and was not read."
+    """
+    return f"[Reading note: {' '.join(sentence.split())}]"
+
+
+def notes_in(text: str) -> list[str]:
+    """The sentences of a text's notes, each once."""
+    return list(dict.fromkeys(NOTE.findall(text)))
 
 
 def join_sections(sections: Iterable[Section], name: str) -> tuple[str, tuple[Page, ...]]:
@@ -37,6 +53,14 @@ def join_sections(sections: Iterable[Section], name: str) -> tuple[str, tuple[Pa
         texts.append(text)
         start += len(text) + len(GAP)
     return GAP.join(texts), tuple(pages)
+
+
+def summarise_notes(files: Iterable[Attachment], most: int = 3) -> str:
+    """The files' first few notes for the user, one a line, and how many more there are."""
+    lines = [f"{' '.join(f.name.split())}: {each}" for f in files for each in notes_in(f.text)]
+    if len(lines) > most + 1:
+        lines[most:] = [f"{len(lines) - most:,} more notes are in the text that the model reads."]
+    return "\n".join(lines)
 
 
 def check_length(characters: int, name: str) -> None:
