@@ -7,7 +7,7 @@ the round is over, when the host reads them, with no wait, to learn from the tok
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple, Self
 
 import mlx.core as mx
@@ -42,7 +42,13 @@ class _Rows(NamedTuple):
     levels: Sequence[int]  # one for each row, or one for all
     after: mx.array  # as `rank` takes it
     tokens: mx.array
-    features: mx.array  # [rows, candidates and the stand-in for other tokens, features]
+    features: list[mx.array]  # as `Features`; each broadcasts to the tokens' shape
+    others: list[mx.array]  # the same for the stand-in for all other tokens, [rows, 1]
+
+    def table(self) -> Floats:
+        """[rows, candidates and then the stand-in, features]"""
+        parts = (np.broadcast_arrays(*map(np.array, part)) for part in (self.features, self.others))
+        return np.concatenate([np.stack(part, axis=-1) for part in parts], 1, dtype=np.float64)
 
 
 @dataclass
@@ -52,7 +58,7 @@ class DraftScorer:
     sampler: Sampler
     text: list[int]
     token_ids: mx.array | None  # the token of each column, if the vocabulary is reduced
-    weights: mx.array  # as `Features`
+    weights: Sequence[float]  # as `Features`
     _ranked: list[_Rows] = field(default_factory=list, init=False)
 
     @property
@@ -62,7 +68,7 @@ class DraftScorer:
     @property
     def arrays(self) -> list[mx.array]:
         """Evaluate them with the draft, or `outcomes` would wait for the device."""
-        return [array for rows in self._ranked for array in rows[1:]]
+        return [a for r in self._ranked for a in (r.after, r.tokens, *r.features, *r.others)]
 
     def rank(
         self,
@@ -83,28 +89,29 @@ class DraftScorer:
         tokens = columns if self.token_ids is None else self.token_ids[columns].astype(mx.int32)
         scores = mx.maximum(mx.take_along_axis(scores, columns, axis=-1), total + RULED_OUT)
         after = mx.zeros((1, 0), mx.int32) if after is None else after
-        features, chances = _weigh(
+        features, others, chances = _weigh(
             scores - total,
             self.sampler.penalties.estimate(scores, self.text, tokens, after) - total,
-            mx.zeros(scores.shape) if noise is None else mx.take_along_axis(noise, tokens, axis=-1),
+            mx.array(0.0) if noise is None else mx.take_along_axis(noise, tokens, axis=-1),
             mx.array([[level / (level + 2)] for level in levels]),
             mx.array(LEAST_REST if logits.shape[-1] > CANDIDATES else math.exp(RULED_OUT)),
-            self.weights,
+            self._weights,
             *self._settings,
         )
-        self._ranked.append(_Rows(levels, after, tokens, features))
+        self._ranked.append(_Rows(levels, after, tokens, features, others))
         return Ranked(tokens, chances)
 
     def outcomes(self, text: Sequence[int]) -> Iterator[tuple[Floats, int]]:
         """For each row that the `text` after the root reached: its features, and which came."""
-        for levels, after, tokens, features in self._ranked:
+        for rows in self._ranked:
+            levels, after, tokens, *_ = rows
             if levels[0] >= len(text):
                 return
             paths, candidates = np.array(after).tolist(), np.array(tokens).tolist()
             for row, own in enumerate(candidates):
                 level, path = levels[row % len(levels)], paths[row % len(paths)]
                 if level < len(text) and path == list(text[level - len(path) : level]):
-                    yield np.array(features)[row], [*own, text[level]].index(text[level])
+                    yield rows.table()[row], [*own, text[level]].index(text[level])
 
     def widen(self, logits: mx.array) -> mx.array:
         """[rows, columns] as [rows, vocabulary]."""
@@ -142,6 +149,10 @@ class DraftScorer:
         return mx.broadcast_to(columns, (rows, columns.size))
 
     @cached_property
+    def _weights(self) -> list[mx.array]:
+        return [mx.array(float(weight)) for weight in self.weights]
+
+    @cached_property
     def _settings(self) -> list[mx.array]:
         """The temperature; then top-k, top-p and the logarithm of min-p, if any of them is on."""
         process = self.sampler.process
@@ -167,8 +178,7 @@ class Ranker:
     def scorer(self, sampler: Sampler, text: list[int], token_ids: mx.array | None) -> DraftScorer:
         """For the next draft."""
         mode = "greedy" if sampler.process.greedy else sampler.rule
-        weights = mx.array(self._fit(mode).weights.astype(np.float32))
-        scorer = DraftScorer(sampler, text, token_ids, weights)
+        scorer = DraftScorer(sampler, text, token_ids, [*self._fit(mode).weights])
         self._latest = scorer, mode, scorer.root
         return scorer
 
@@ -199,22 +209,28 @@ def _weigh(
     gumbel: mx.array,
     depth: mx.array,
     least_rest: mx.array,
-    weights: mx.array,
+    weights: list[mx.array],
     temperature: mx.array,
     *filters: mx.array,
-) -> tuple[mx.array, mx.array]:
-    """The candidates' features, with the stand-in's last, and the candidates' chances."""
+) -> tuple[list[mx.array], list[mx.array], mx.array]:
+    """The candidates' features, the stand-in's, and the candidates' chances.
+
+    The features stay apart, since stacking them would take a GPU a kernel for each.
+    """
+    zero, one = mx.array(0.0), mx.array(1.0)
     rest = 1 - mx.exp(logprobs).sum(axis=-1, keepdims=True)
-    noise, none = temperature * gumbel, mx.zeros(gumbel.shape)
-    filtered = _filtered(penalised, rest, *filters) if filters else none
-    zero, one = mx.zeros(rest.shape), mx.ones(rest.shape)
-    penalty, log_rest = penalised - logprobs, mx.log(mx.maximum(rest, least_rest))
-    parts = (
-        Features(penalised + noise, noise, noise * depth, penalty, filtered, none),
-        Features(log_rest, zero, zero, zero, filtered.max(axis=-1, keepdims=True), one),
-    )
-    features = mx.concatenate([mx.stack(list(part), axis=-1) for part in parts], axis=1)
-    return features, mx.softmax((features * weights).sum(axis=-1), axis=-1)[:, :-1]
+    filtered = _filtered(penalised, rest, *filters) if filters else zero
+    any_filtered = filtered.max(axis=-1, keepdims=True) if filters else zero
+    noise, penalty = temperature * gumbel, penalised - logprobs
+    own = Features(penalised + noise, noise, noise * depth, penalty, filtered, zero)
+    others = Features(mx.log(mx.maximum(rest, least_rest)), zero, zero, zero, any_filtered, one)
+    scores = [_weighted(part, weights, zero) for part in (own, others)]
+    return [*own], [*others], mx.softmax(mx.concatenate(scores, axis=1), axis=-1)[:, :-1]
+
+
+def _weighted(features: Features[mx.array], weights: list[mx.array], zero: mx.array) -> mx.array:
+    terms = (f * weight for f, weight in zip(features, weights, strict=True) if f is not zero)
+    return reduce(mx.add, terms)
 
 
 def _filtered(

@@ -29,7 +29,7 @@ def sampler(reply_start=1, **sampling):
 
 
 def scorer(how, text, prior=MODEL_PRIOR):
-    return DraftScorer(how, text, None, mx.array(prior.mean))
+    return DraftScorer(how, text, None, prior.mean)
 
 
 def pick(how, logits, text):

@@ -23,7 +23,7 @@ VOCABULARY, SLOTS, TEXT = 7, 3, [2, 5]
 
 def scorer(vocabulary=VOCABULARY, token_ids=None, rule="coupled", **sampling):
     sampler = Sampler(Sampling(**sampling), Sampling(), rule, vocabulary)
-    return DraftScorer(sampler, TEXT, token_ids, mx.array(MODEL_PRIOR.mean))
+    return DraftScorer(sampler, TEXT, token_ids, MODEL_PRIOR.mean)
 
 
 def tables(seed, linked):
