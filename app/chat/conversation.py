@@ -246,9 +246,10 @@ class Conversation(QObject):
 
     def _add(self, attempt: Attempt, round_: Round) -> None:
         turn = attempt.turn
+        turn.pass_to(self._session.model)
         turn.add(round_)
         self._loops.pop(turn.id, None)
-        turn.model, attempt.begun = self._session.model, True
+        attempt.begun = True
         self._history.save_soon(attempt.chat)
         if attempt.chat is self.chat:
             self.grew.emit()

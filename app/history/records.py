@@ -31,6 +31,13 @@ class Figures(NamedTuple):
     context: int = 0  # how many tokens of the context were filled when it ended
 
 
+class Writer(NamedTuple):
+    """A model that wrote a part of a reply, and that part's length."""
+
+    model: str
+    tokens: int
+
+
 @dataclass(frozen=True, slots=True)
 class Draft:
     """A message that has not been sent."""
@@ -66,6 +73,7 @@ class Turn:
         self.excerpts = WHOLE  # what the model read of files that did not fit
         self.state = state
         self.model = model  # the one that wrote the newest round
+        self.earlier_writers: tuple[Writer, ...] = ()  # in order, if `model` went on from others
         self.answer = self.reasoning = ""
         self.added = 0  # how many rounds it has gained since it was made or read
         self._tokens = 0
@@ -88,6 +96,18 @@ class Turn:
         self.added += 1
         self._tokens += len(round_.tokens)
         self._figures = None
+
+    def pass_to(self, model: str) -> None:
+        """Note which model writes the next round. What another has written stays credited to it."""
+        if model != self.model and self.begun:
+            self.earlier_writers = self.writers
+        self.model = model
+
+    @property
+    def writers(self) -> tuple[Writer, ...]:
+        """The models that wrote the reply, in order."""
+        earlier = sum(writer.tokens for writer in self.earlier_writers)
+        return (*self.earlier_writers, Writer(self.model, self._tokens - earlier))
 
     @cached_property
     def rounds(self) -> list[Round]:
@@ -185,6 +205,11 @@ class Chat:
     @property
     def title(self) -> str:
         return self.name or title_from(self.opening)
+
+    @property
+    def model(self) -> str:
+        """The model that wrote the last of the replies that are shown; empty if there is none."""
+        return next((turn.model for turn in reversed(self.turns) if turn.model), "")
 
     @property
     def tokens(self) -> int:
