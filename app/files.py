@@ -6,7 +6,7 @@ from pathlib import Path
 
 from app.attachments import opened, read_attached_stream
 from app.documents.sections import ScanError
-from engine.picture import MAX_BYTES, SUFFIXES, Picture, read_picture
+from engine.picture import HEIF_BRANDS, MAX_BYTES, SUFFIXES, Picture, read_pictures
 from engine.records import ModelInfo
 from engine.request import Attachment, Message
 from models.sight import cannot_see
@@ -18,7 +18,7 @@ PICTURE_MARKS = (b"\x89PNG", b"\xff\xd8\xff", b"GIF87a", b"GIF89a", b"II*\0", b"
 
 
 def read_file(path: Path) -> Files:
-    """One file, unless it is a scan, which gives a picture of each page."""
+    """One file, or a picture for each page of a scan and each part of a long picture."""
     with opened(path) as stream:
         return read_stream(stream, str(path))
 
@@ -27,8 +27,9 @@ def read_stream(stream: io.BufferedReader, name: str) -> Files:
     path, head = Path(name), stream.peek(16)
     shown = path.name.encode(errors="replace").decode()
     is_webp = head.startswith(b"RIFF") and head[8:12] == b"WEBP"
-    if is_webp or head.startswith(PICTURE_MARKS) or path.suffix.lower() in (*SUFFIXES, ".heic"):
-        return (read_picture(stream.read(MAX_BYTES + 1), shown),)
+    is_marked = is_webp or head.startswith(PICTURE_MARKS) or head.startswith(HEIF_BRANDS, 4)
+    if is_marked or path.suffix.lower() in SUFFIXES:
+        return read_pictures(stream.read(MAX_BYTES + 1), shown)
     try:
         return (read_attached_stream(stream, name),)
     except ScanError as scan:

@@ -36,6 +36,7 @@ WITH_DATA = ("ziamath", "latex2mathml")  # the maths font, and the table of LaTe
 QT_PLUGINS = re.compile(
     r"platforms/libq(cocoa|xcb|wayland|offscreen)\."
     r"|(iconengines|imageformats)/libqsvg"
+    r"|imageformats/libqjpeg"
     r"|platforminputcontexts/lib(compose|ibus)"
     r"|platformthemes/libqxdgdesktopportal"
     r"|wayland-(decoration-client|shell-integration)/"

@@ -25,6 +25,7 @@ UNSTATED = {
     "ziamath": ["STIX-OFL-1.1"],  # its font
     "sentencepiece": ["Apache-2.0"],
     "tokenizers": ["Apache-2.0"],
+    "pi-heif": ["LGPL-3.0", "GPL-3.0"],  # libheif and libde265
     "pyside6-essentials": ["LGPL-3.0", "GPL-3.0"],
     "shiboken6": ["LGPL-3.0", "GPL-3.0"],
 }
@@ -33,6 +34,7 @@ Hunch carries the software below, each part under its own licence.
 
 Qt and PySide6 are used under the LGPL 3. They are separate, unmodified libraries inside the app,
 and you may replace them. Their source is at https://download.qt.io/official_releases/.
+So are libheif and libde265, whose source is at https://github.com/strukturag.
 """
 SYSTEM_FOLDERS = ("/lib/", "/usr/lib/")
 

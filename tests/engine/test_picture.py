@@ -1,18 +1,32 @@
 """A picture as people save it gives what a viewer shows."""
 
+import base64
 from io import BytesIO
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from engine import picture
-from engine.picture import Picture, read_picture
+from engine.picture import Picture, read_picture, read_pictures
 from engine.request import Message, Request
 from models.base.errors import HunchError
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (4, 6, 3), dtype=np.uint8)
 ORIENTATION = 0x0112
+# Written by libheif with x265, which the app does not carry.
+HEIC = base64.b64decode(
+    "AAAAHGZ0eXBoZWljAAAAAG1pZjFoZWljbWlhZgAAAchtZXRhAAAAAAAAACFoZGxyAAAAAAAAAABwaWN0AAAAAAAAAAAA"
+    "AAAAAAAAADRpbG9jAAAAAERAAAIAAQAAAAAB7AABAAAAAAAAAIcAAgAAAAACcwABAAAAAAAAACQAAAA4aWluZgAAAAAA"
+    "AgAAABVpbmZlAgAAAAABAABodmMxAAAAABVpbmZlAgAAAQACAABFeGlmAAAAAA5waXRtAAAAAAABAAABB2lwcnAAAADm"
+    "aXBjbwAAAHZodmNDAQNwAAAAkAAAAAAAHvAA/P34+AAADwNgAAEAGEABDAH//wNwAAADAJAAAAMAAAMAHroCQGEAAQAq"
+    "QgEBA3AAAAMAkAAAAwAAAwAeoCCBBZbq5Ka5uAhoMCAAAAMDIAAAAwAhYgABAAZEAcFzwIkAAAATY29scm5jbHgAAQAN"
+    "AAaAAAAAFGlzcGUAAAAAAAAAQAAAAEAAAAAoY2xhcAAAAEAAAAABAAAAIAAAAAEAAAAAAAAAAv///+AAAAACAAAAEHBp"
+    "eGkAAAAAAwgICAAAAAlpcm90AwAAABlpcG1hAAAAAAAAAAEAAQaBAgMFhIYAAAAaaXJlZgAAAAAAAAAOY2RzYwACAAEA"
+    "AQAAALNtZGF0AAAAgygBrwngPfMi///yPzf//LDOy/vFxFe//8dbw7/Ulg//5BV6YSgwK4fJZOV/OjuvTe0nzRSLF6VX"
+    "ROUsfyV5YE0dz5ScPKu0k7mrR5Zm03rO8lbypFTqxOw5etvY1hyVJ2YWxFMxWkiECHU6E8t7/aXrC6g/pw39+aqK+UFz"
+    "2Mj7hoeOAAAABkV4aWYAAE1NACoAAAAIAAEBEgADAAAAAQAGAAAAAAAA"
+)
 
 
 def saved(image, kind="PNG", **options):
@@ -78,3 +92,64 @@ def test_a_picture_alone_is_a_question_but_not_a_system_prompt():
     assert Request((Message("user", "", pictures=pictures),)).conversation
     with pytest.raises(HunchError, match="Pictures belong"):
         Request((Message("system", "a", pictures=pictures), Message("user", "b")))
+
+
+@pytest.mark.parametrize("inks", [["white"], ["black"], ["white", "black"], ["#eee", "#888"]])
+def test_text_on_transparency_stands_out(inks):
+    image = Image.new("RGBA", (60, 40))
+    for row, ink in enumerate(inks):
+        ImageDraw.Draw(image).rectangle((5, 20 * row + 5, 50, 20 * row + 8), ink)
+    grey = shown(saved(image))[..., 0].astype(int)
+    assert all(abs(grey[20 * row + 6, 9] - grey[0, 0]) > 100 for row in range(len(inks)))
+
+
+def test_a_tiff_gives_each_page_upright_and_no_thumbnail():
+    first, second, thumbnail, third = (Image.fromarray(PIXELS + n) for n in range(4))
+    second.encoderinfo = {"tiffinfo": {ORIENTATION: 6}}
+    thumbnail.encoderinfo = {"tiffinfo": {254: 1}}
+    data = saved(first, "TIFF", save_all=True, append_images=[second, thumbnail, third])
+    pages = read_pictures(data, "fax")
+    assert [page.name for page in pages] == ["fax, page 1", "fax, page 2", "fax, page 3"]
+    for page, pixels in zip(pages, [PIXELS, np.rot90(PIXELS + 1, -1), PIXELS + 3], strict=True):
+        assert np.array_equal(page.image(), pixels)
+
+
+@pytest.mark.parametrize("turns", [0, 1], ids=["tall", "wide"])
+def test_a_long_screenshot_keeps_every_pixel_in_overlapping_parts(turns):
+    rows = np.arange(16000)
+    pixels = np.zeros((16000, 1170), np.uint8)
+    pixels[:, 0], pixels[:, 1] = divmod(rows, 256)
+    parts = read_pictures(saved(Image.fromarray(np.rot90(pixels, turns)), compress_level=1))
+    end = 50
+    for part in parts:
+        grey = np.rot90(part.image().getchannel(0), -turns)
+        start = 256 * int(grey[0, 0]) + int(grey[0, 1])
+        assert start <= end - 50 and len(grey) <= picture.MAX_SIDE
+        assert np.array_equal(grey, pixels[start : (end := start + len(grey))])
+    assert end == 16000
+
+
+def test_a_phones_screen_stays_one_picture():
+    assert [p.name for p in read_pictures(saved(Image.new("1", (1170, 2532))), "a")] == ["a"]
+
+
+def test_what_would_give_too_many_pictures_is_refused():
+    page = Image.new("1", (2, 2))
+    with pytest.raises(HunchError, match="over 12 pages"):
+        read_pictures(saved(page, "TIFF", save_all=True, append_images=[page] * 12))
+    with pytest.raises(HunchError, match="too long to be legible"):
+        read_pictures(saved(Image.new("1", (10, 100_000))))
+
+
+def test_heic_and_avif_open_upright():
+    """Each is 64 by 32, red beside blue, and is to be turned a quarter clockwise."""
+    image = Image.new("RGB", (64, 32), "blue")
+    image.paste("red", (0, 0, 32, 32))
+    exif = Image.Exif()
+    exif[ORIENTATION] = 6
+    for data in HEIC, saved(image, "AVIF", exif=exif):
+        pixels = shown(data)
+        assert pixels.shape == (64, 32, 3)
+        assert np.allclose(pixels[[8, 56], 16], [(255, 0, 0), (0, 0, 255)], atol=12)
+        with pytest.raises(HunchError, match="damaged"):
+            read_picture(data[:-20])

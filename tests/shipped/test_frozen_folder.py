@@ -49,6 +49,12 @@ def test_it_holds_what_a_socks_proxy_needs(modules):
     assert {"socksio", "httpcore2._sync.socks_proxy"} <= modules
 
 
+def test_it_holds_the_decoders_of_pictures_and_no_gpl_encoder(files):
+    names = " ".join(file.name for file in files)
+    assert all(name in names for name in ("libheif", "libde265", "libavif", "libqjpeg"))
+    assert "x265" not in names
+
+
 def test_it_carries_its_own_blas_and_the_licences():
     assert (APP / "_internal" / blas.loaded().file).is_file()
     licences = (APP / "_internal" / "THIRD-PARTY-LICENSES.txt").read_text()
