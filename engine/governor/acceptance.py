@@ -18,6 +18,7 @@ from engine.governor.trust import LEVELS, Trust
 from engine.tree import Node, node_depths
 
 FEATURES = 3
+DOUBTED = 0.85  # a trust of which less than this share is assured
 DEEP_DISCOUNT = 0.9  # of a first token's chance, that a deeper one has
 
 
@@ -35,7 +36,7 @@ class AcceptanceTracker:
     def __init__(self, record: DrafterRecord, prior: AcceptancePrior) -> None:
         self._calibration, self.trust, self.prior = record.calibration, Trust(record.trust), prior
         self.first_guesses = self.first_hits = 0
-        self.is_surprising = False  # whether it was last right although distrusted
+        self.is_surprising = False  # whether it was last right while its trust was in doubt
         self._nodes: Sequence[Node] | None = None
 
     def calibrate(self, nodes: Sequence[Node]) -> list[Node]:
@@ -69,7 +70,7 @@ class AcceptanceTracker:
         if not (outcomes := list(outcomes_of(nodes, text))):
             return
         chances, is_right = self._usual(nodes), outcomes[0].right is not None
-        self.is_surprising = is_right and self.trust.mean < 0.5
+        self.is_surprising = is_right and self.trust.assured() < DOUBTED
         counts = [
             self.trust.saw(chances[rows].sum(), right is not None) for rows, right in outcomes
         ]

@@ -49,7 +49,7 @@ class Probes:
         return self._follows_up or self._earned >= 1
 
     def saw_draft(self, is_surprising: bool) -> None:
-        """A distrusted drafter that was right is tried again at once, which delays the next."""
+        """A doubted drafter that was right is tried again at once, which delays the next."""
         self._earned = -0.5 if self._follows_up else 0.0
         self._follows_up = is_surprising
 
