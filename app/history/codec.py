@@ -29,6 +29,13 @@ def unpack(data: bytes) -> list[Round]:
         raise ValueError("not a list of rounds") from error
 
 
+def unpack_or_none(data: bytes) -> list[Round] | None:
+    try:
+        return unpack(data)
+    except ValueError:
+        return None
+
+
 def _round(fields: dict[str, Any]) -> Round:
     for name, key in STORED_KEYS.items():
         if key in fields:

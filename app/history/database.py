@@ -1,14 +1,14 @@
-"""The SQLite file: opening it in any state, and the copies that are kept beside it."""
+"""The SQLite file: opening it in any state, backing it up, and setting it aside."""
 
 import itertools
-import mmap
 import sqlite3
-from collections.abc import Collection
-from contextlib import closing, suppress
+from collections.abc import Collection, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from app.history.migrations import TABLES, VERSION, migrate, version_of
+from app.history.migrations import TABLES, VERSION, migrate, tables_of, version_of
+from app.history.recovery import Recovered, recover
 from models.base.home import hunch_home
 
 CHECKED_BYTES = 16_000_000  # a larger file would delay the window; its damage shows when read
@@ -31,10 +31,9 @@ def path_in(folder: Path | None = None) -> Path:
 
 def is_damage(error: Exception) -> bool:
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF  # without the extended code's upper bits
-    return isinstance(error, CorruptDatabaseError) or code in (
-        sqlite3.SQLITE_CORRUPT,
-        sqlite3.SQLITE_NOTADB,
-    )
+    garbled = str(error).startswith("Could not decode to UTF-8")  # Python's error, with no code
+    corrupt = code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+    return corrupt or garbled or isinstance(error, CorruptDatabaseError)
 
 
 def connect(path: Path) -> Opened:
@@ -52,53 +51,71 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
     database = _open(path)
     try:
         if 0 < version < VERSION:
-            _back_up(database, path.with_suffix(f".backup-v{version}.sqlite"))
+            back_up(database, path.with_suffix(f".backup-v{version}.sqlite"))
         migrate(database)
+        if 0 < version < VERSION:
+            with suppress(sqlite3.OperationalError):  # with no room, the file only stays larger
+                compact(database)
     except BaseException:
         database.close()
         raise
     return database
 
 
-def read_only(path: Path) -> closing[sqlite3.Connection]:
-    return closing(_reader(path))
+@contextmanager
+def read_only(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(_reader(path)) as database:
+            yield database
+    except UnicodeDecodeError as error:  # SQLite's message quotes the bytes of a damaged schema
+        raise CorruptDatabaseError("its schema is damaged") from error
+
+
+def second_writer(path: Path) -> closing[sqlite3.Connection]:
+    """A connection for another thread than the window's, which can afford to wait for readers."""
+    return closing(_open(path, timeout=5))
+
+
+def delete_chats(database: sqlite3.Connection, keys: Collection[str]) -> None:
+    """From a file of any version, with the pictures that no other chat holds."""
+    for table in reversed(TABLES):
+        database.executemany(f"DELETE FROM {table} WHERE chat = ?", [(key,) for key in keys])
+    if "pictures" in tables_of(database):
+        delete_unused_pictures(database)
+
+
+def delete_unused_pictures(database: sqlite3.Connection) -> None:
+    database.execute(
+        "DELETE FROM pictures WHERE digest IN "
+        "(SELECT digest FROM pictures EXCEPT SELECT digest FROM attachments WHERE digest NOT NULL)"
+    )
+
+
+def compact(database: sqlite3.Connection) -> None:
+    """Rewrite the file and empty its log, so that neither holds anything but today's rows."""
+    database.execute("VACUUM")
+    if database.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise sqlite3.OperationalError("another program is reading the file")
 
 
 def set_aside(path: Path) -> Opened:
     """Rename a damaged file, and start a new one with the chats that can still be read."""
     names = (path.with_suffix(f".damaged-{n}.sqlite") for n in itertools.count(1))
     kept = next(name for name in names if not name.exists())
+    fresh, recovered = path.with_suffix(".recovered.sqlite"), _recover(path)
     try:
-        with closing(_salvage(path)) as salvaged:
-            _rename(path, kept)
-            _back_up(salvaged, path)
+        back_up(recovered.database, fresh)  # first, so that a kill meanwhile changes nothing
+        _rename(path, kept)
+        fresh.replace(path)
         database = _open(path)
-        (count,) = database.execute("SELECT count(*) FROM chats").fetchone()
     except (OSError, sqlite3.Error) as error:
         if kept.exists() and not path.exists():  # so that the next launch tries again
             _rename(kept, path)
-        return _unwritable(_salvage(path), f"{path} is damaged and cannot be replaced ({error}).")
-    warning = f"The saved chats were damaged. The file was kept as {kept}; {count:,} recovered."
+        reason = f"{path} is damaged and cannot be replaced ({error}). {recovered.summary}"
+        return _unwritable(recovered.database, reason)
+    recovered.database.close()
+    warning = f"The saved chats were damaged. {recovered.summary} The file was kept as {kept}."
     return Opened(database, warning)
-
-
-def remove_copies(path: Path, keys: Collection[str]) -> None:
-    """Delete each backup or damaged copy that holds one of these chats.
-
-    A damaged file cannot be edited, or searched through SQLite, so its bytes are searched.
-    """
-    for copy in path.parent.glob(f"{path.stem}.*{path.suffix}"):
-        files = [Path(f"{copy}{suffix}") for suffix in (*SIDE_FILES, "")]
-        if any(_mentions(file, keys) for file in files):
-            for file in files:
-                file.unlink(missing_ok=True)
-
-
-def _mentions(file: Path, keys: Collection[str]) -> bool:
-    if not file.exists() or not file.stat().st_size:
-        return False
-    with file.open("rb") as data, mmap.mmap(data.fileno(), 0, access=mmap.ACCESS_READ) as view:
-        return any(view.find(key.encode()) >= 0 for key in keys)
 
 
 def _rename(old: Path, new: Path) -> None:
@@ -119,6 +136,8 @@ def _reader(path: Path) -> sqlite3.Connection:
         database.close()
         database = sqlite3.connect(f"{address}&vfs=unix-none", uri=True)
         database.execute("PRAGMA locking_mode = EXCLUSIVE")
+    except sqlite3.DatabaseError:  # damage, which the caller meets again or reads past
+        pass
     return database
 
 
@@ -128,8 +147,7 @@ def _inspect(path: Path) -> int:
         version = version_of(database)
         if version > VERSION:
             return version
-        rows = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-        tables = {name for (name,) in rows}
+        tables = set(tables_of(database))
         if not (tables >= set(TABLES) if version > 0 else not tables):
             raise CorruptDatabaseError("not a database of chats")
         small = path.stat().st_size <= CHECKED_BYTES
@@ -138,11 +156,11 @@ def _inspect(path: Path) -> int:
         return version
 
 
-def _open(path: Path) -> sqlite3.Connection:
+def _open(path: Path, timeout: float = 0.5) -> sqlite3.Connection:
     path.parent.mkdir(0o700, parents=True, exist_ok=True)
     if not path.exists():
         path.touch(0o600)  # SQLite gives the side files the same mode
-    database = sqlite3.connect(path, timeout=0.5)
+    database = sqlite3.connect(path, timeout=timeout)
     try:
         # With a write-ahead log a commit survives a kill without waiting for the disk.
         for pragma in (
@@ -161,7 +179,7 @@ def _open(path: Path) -> sqlite3.Connection:
     return database
 
 
-def _back_up(database: sqlite3.Connection, copy: Path) -> None:
+def back_up(database: sqlite3.Connection, copy: Path) -> None:
     """The copy is whole or absent. A partial one that a kill leaves is named like any copy."""
     partial = copy.with_suffix(".partial.sqlite")
     try:
@@ -183,7 +201,8 @@ def _for_reading(path: Path, error: Exception) -> Opened:
     try:
         migrate(memory)
     except sqlite3.Error:
-        memory = _salvage(path)
+        recovered = _recover(path)
+        memory, reason = recovered.database, f"{reason} {recovered.summary}"
     return _unwritable(memory, reason)
 
 
@@ -192,16 +211,8 @@ def _unwritable(database: sqlite3.Connection, reason: str) -> Opened:
     return Opened(database, f"{reason} Changes last only until you quit.", writable=False)
 
 
-def _salvage(path: Path) -> sqlite3.Connection:
-    """Every row that can still be read, in memory and at today's version."""
-    database = sqlite3.connect(":memory:")
-    with suppress(sqlite3.Error), read_only(path) as old:
-        migrate(database, min(version_of(old), VERSION))
-        for (chat,) in old.execute("SELECT chat FROM chats"):
-            for table in TABLES:
-                with database, suppress(sqlite3.Error):
-                    for row in old.execute(f"SELECT * FROM {table} WHERE chat = ?", (chat,)):
-                        marks = ", ".join("?" * len(row))
-                        database.execute(f"INSERT INTO {table} VALUES ({marks})", row)
-    migrate(database)
-    return database
+def _recover(path: Path) -> Recovered:
+    with suppress(OSError, sqlite3.OperationalError), read_only(path) as old:
+        return recover(old)
+    with closing(sqlite3.connect(":memory:")) as nothing:  # the file cannot even be opened
+        return recover(nothing)

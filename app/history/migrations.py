@@ -3,11 +3,12 @@
 A released step is never changed: a change of the tables is a new step at the end.
 """
 
+import hashlib
 import sqlite3
 import time
 from itertools import chain, takewhile
 
-from app.history.codec import unpack
+from app.history.codec import unpack_or_none
 from app.history.records import Turn, text_of
 from app.history.search import fold, turn_text
 from app.history.titles import opening_of
@@ -62,6 +63,13 @@ CREATE TABLE erasing (chat TEXT PRIMARY KEY);
 CREATE INDEX attachments_by_turn ON attachments (chat, turn);
 CREATE INDEX rounds_by_turn ON rounds (chat, turn)
 """
+TABLES_4 = """
+CREATE TABLE pictures (digest TEXT PRIMARY KEY, data BLOB NOT NULL);
+CREATE TABLE copies (name TEXT PRIMARY KEY);
+ALTER TABLE attachments ADD COLUMN digest TEXT REFERENCES pictures;
+ALTER TABLE turns ADD COLUMN earlier_writers TEXT NOT NULL DEFAULT '[]';
+CREATE INDEX attachments_by_digest ON attachments (digest)
+"""
 TABLES = ("chats", "turns", "attachments", "rounds")  # every version's, each after its parent
 
 
@@ -95,12 +103,32 @@ def _store_excerpts(database: sqlite3.Connection) -> None:
         database.execute(f"ALTER TABLE turns ADD COLUMN {column} TEXT NOT NULL DEFAULT ''")
 
 
-STEPS = (_create, _store_text_and_versions, _store_excerpts)
+def _store_pictures_once(database: sqlite3.Connection) -> None:
+    _run_each(database, TABLES_4)
+    numbers = database.execute("SELECT number FROM attachments WHERE length(picture)").fetchall()
+    for (number,) in numbers:
+        query = "SELECT CAST(picture AS BLOB) FROM attachments WHERE number = ?"
+        (data,) = database.execute(query, (number,)).fetchone()
+        digest = hashlib.sha256(data).hexdigest()
+        database.execute("INSERT OR IGNORE INTO pictures VALUES (?, ?)", (digest, data))
+        database.execute(
+            "UPDATE attachments SET digest = ?, picture = NULL WHERE number = ?", (digest, number)
+        )
+    for column in ("picture", "media_type"):
+        database.execute(f"ALTER TABLE attachments DROP COLUMN {column}")
+
+
+STEPS = (_create, _store_text_and_versions, _store_excerpts, _store_pictures_once)
 VERSION = len(STEPS)
 
 
 def version_of(database: sqlite3.Connection) -> int:
     return int(database.execute("PRAGMA user_version").fetchone()[0])
+
+
+def tables_of(database: sqlite3.Connection) -> list[str]:
+    rows = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+    return [name for (name,) in rows]
 
 
 def migrate(database: sqlite3.Connection, target: int = VERSION) -> None:
@@ -126,7 +154,7 @@ def _move_turns(database: sqlite3.Connection, key: str) -> None:
         where = "WHERE chat = ? AND place = ? ORDER BY number"
         files = database.execute(f"SELECT name, text FROM old_attachments {where}", (key, place))
         blobs = database.execute(f"SELECT data FROM old_rounds {where}", (key, place))
-        batches = [_unpack_or_none(data) for (data,) in blobs]
+        batches = [unpack_or_none(data) for (data,) in blobs]
         rounds = chain.from_iterable(filter(None, batches))
         turn = Turn(question, rounds, attachments=tuple(Attachment(*file) for file in files))
         if fold(turn_text(turn)) != words:
@@ -140,13 +168,6 @@ def _move_turns(database: sqlite3.Connection, key: str) -> None:
             opening = opening_of(question, turn.attachments)
             database.execute("UPDATE chats SET opening = ? WHERE chat = ?", (opening, key))
         parent = f"{key}-{place}"
-
-
-def _unpack_or_none(data: bytes) -> list[Round] | None:
-    try:
-        return unpack(data)
-    except ValueError:
-        return None
 
 
 def _recovered_answer(turn: Turn, words: str, batches: list[list[Round] | None]) -> str:

@@ -2,10 +2,11 @@
 
 import json
 import sqlite3
-from collections.abc import Collection, Generator
-from contextlib import closing, suppress
+import threading
+from collections.abc import Collection, Generator, Iterator
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -13,8 +14,9 @@ from weakref import WeakKeyDictionary
 from app.files import File, Files
 from app.history import database
 from app.history.codec import pack, unpack
+from app.history.copies import copies_of, delete_copy, erase_from_copies
 from app.history.migrations import VERSION, version_of
-from app.history.records import Chat, Draft, Entry, Figures, State, Turn
+from app.history.records import Chat, Draft, Entry, Figures, State, Turn, Writer
 from app.history.search import chat_text, fold, turn_text, words_of
 from app.passages.report import Excerpts
 from engine.picture import Picture
@@ -42,12 +44,16 @@ class Saved:
 
 
 class ChatStore:
-    """Its methods raise `sqlite3.Error`, `OSError` or `HunchError` when the disk fails them."""
+    """Its methods raise `sqlite3.Error`, `OSError` or `HunchError` when the disk fails them.
+
+    After `require_writable`, another thread may call `erase`, `scrub` and `settle_copy`.
+    """
 
     def __init__(self, folder: Path | None = None) -> None:
         self.path = database.path_in(folder)
         self._database, self.warning, self._writable = database.connect(self.path)
         self._saved: WeakKeyDictionary[Chat, Saved] = WeakKeyDictionary()
+        self._writing = threading.Lock()
 
     def entries(self, search: str = "", *, deleted: bool = False) -> list[Entry]:
         """Newest first: the chats that hold every word, in any version."""
@@ -80,84 +86,123 @@ class ChatStore:
         self._saved[chat] = Saved(turns, draft.attachments)
         return chat
 
-    def save(self, chat: Chat) -> None:
-        """An empty chat is not kept."""
+    def save(self, chat: Chat) -> bool:
+        """Returns False at once if another thread is writing. An empty chat is not kept."""
         saved = self._saved.get(chat, Saved())
         turns = [t for t in chat.tree.values() if t.id in saved.turns or not _only_repeats(chat, t)]
-        self._require_writable()
-        with self._database:
-            self._run("BEGIN IMMEDIATE")
-            if chat.empty:
-                self._run("DELETE FROM chats WHERE chat = ?", chat.id)
-            else:
-                self._write(chat, turns, saved)
+        self.require_writable()
+        if not self._writing.acquire(blocking=False):
+            return False
+        try:
+            with self._database:
+                self._run("BEGIN IMMEDIATE")
+                if chat.empty:
+                    database.delete_chats(self._database, [chat.id])
+                else:
+                    self._write(chat, turns, saved)
+        finally:
+            self._writing.release()
         written = {turn.id: _written(turn) for turn in turns}
         self._saved[chat] = Saved(written, chat.draft.attachments)
+        return True
 
     def erase(self, keys: Collection[str]) -> None:
         """Remove chats from the tables. Their words are gone from the disk after `scrub`."""
-        self._require_writable()
-        with self._database:
-            for key in keys:
-                self._run("DELETE FROM chats WHERE chat = ?", key)
-                self._run("INSERT OR IGNORE INTO erasing VALUES (?)", key)
+        self.require_writable()
+        with self._second_writer() as writer:
+            database.delete_chats(writer, keys)
+            writer.executemany("INSERT OR IGNORE INTO erasing VALUES (?)", zip(keys))
+
+    def needs_scrub(self) -> bool:
+        return self._writable and bool(self._run("SELECT 1 FROM erasing").fetchall())
 
     def scrub(self) -> None:
         """Finish every erasure, also one that a kill or a full disk broke off."""
-        keys = [key for (key,) in self._run("SELECT chat FROM erasing")]
-        if not keys or not self._writable:
+        with self._second_writer() as writer:
+            keys = [key for (key,) in writer.execute("SELECT chat FROM erasing")]
+        if not keys:
             return
         erase_learnt(keys)
         erase_prefixes()
-        database.remove_copies(self.path, keys)
         # `secure_delete` zeroes a deleted row, but not what it left behind when it moved earlier.
-        self._run("VACUUM")
-        if self._run("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
-            raise sqlite3.OperationalError("another program is reading the file")
-        with self._database:
-            self._run("DELETE FROM erasing")
+        with self._second_writer() as writer:
+            database.compact(writer)
+        names = [copy.name for copy in erase_from_copies(self.path, keys)]
+        with self._second_writer() as writer:
+            writer.executemany("INSERT OR IGNORE INTO copies VALUES (?)", zip(names))
+            writer.executemany("DELETE FROM erasing WHERE chat = ?", zip(keys))
+
+    def unsettled_copies(self) -> list[Path]:
+        """The copies that hold an erased chat, cannot be edited, and await the user's choice."""
+        names = {name for (name,) in self._run("SELECT name FROM copies")}
+        return [copy for copy in copies_of(self.path) if copy.name in names]
+
+    def settle_copy(self, copy: Path, *, delete: bool) -> None:
+        """Carry out the user's choice. A kept copy is asked about again at its next erased chat."""
+        if delete:
+            delete_copy(copy)
+        with self._second_writer() as writer:
+            writer.execute("DELETE FROM copies WHERE name = ?", (copy.name,))
 
     def recover(self) -> str | None:
         """Move on from a file that has turned out to be damaged. Returns what to tell the user."""
         self._database.close()
         self._database, warning, self._writable = database.set_aside(self.path)
+        for saved in self._saved.values():  # the next save mends what was recovered in part
+            saved.turns = {key: turn._replace(rank=-1) for key, turn in saved.turns.items()}
+            saved.draft_files = None
         return warning
 
     def close(self) -> None:
         self._database.close()
 
-    def _require_writable(self) -> None:
+    def require_writable(self) -> None:
         """A disk that was full at launch may have room by now."""
         if not self._writable:
             writer = database.open_for_writing(self.path)
             self._database.close()
             self._database, self._writable = writer, True
 
+    @contextmanager
+    def _second_writer(self) -> Iterator[sqlite3.Connection]:
+        """One transaction on a connection of the caller's thread. Reading goes on meanwhile."""
+        with self._writing, database.second_writer(self.path) as writer, writer:
+            yield writer
+
     def _read_files(self, key: str) -> dict[str | None, Files]:
-        """By turn; the draft's are under None."""
+        """By turn; the draft's are under None. Versions share one copy of a picture."""
         files: dict[str | None, Files] = {}
-        columns = "turn, name, text, pages, picture"
+        read_picture = cache(self._read_picture)
+        columns = "turn, name, text, pages, digest"
         query = f"SELECT {columns} FROM attachments WHERE chat = ? ORDER BY number"
-        for turn, *row in self._run(query, key):
-            files[turn] = (*files.get(turn, ()), _file(*row))
+        for turn, name, text, pages, digest in self._run(query, key):
+            file = read_picture(digest, name) if digest else _document(name, text, pages)
+            files[turn] = (*files.get(turn, ()), file)
         return files
+
+    def _read_picture(self, digest: str, name: str) -> Picture:
+        row = self._run("SELECT data FROM pictures WHERE digest = ?", digest).fetchone()
+        if row is None or (picture := Picture(row[0], name)).digest != digest:
+            raise database.CorruptDatabaseError("a picture is missing or damaged")
+        return picture
 
     def _read_turns(self, key: str, files: dict[str | None, Files]) -> list[Turn]:
         rows = self._run(
             "SELECT turn, parent, rank, state, model, question, answer, reasoning, tokens, "
-            "tokens_per_second, speedup, context, excerpts_note, excerpts "
+            "tokens_per_second, speedup, context, excerpts_note, excerpts, earlier_writers "
             "FROM turns WHERE chat = ? ORDER BY number",
             key,
         )
         turns: dict[str, Turn] = {}
         for name, parent, rank, state, model, question, answer, reasoning, *rest in rows:
-            *figures, note, excerpts = rest
+            *figures, note, excerpts, writers = rest
             ended: State = "interrupted" if state == "streaming" else state
             turn = Turn(question, (), ended, files.get(name, ()), model)
             # A turn whose parent was lost to damage follows the one saved before it.
             found = parent is None or parent in turns
             turn.id, turn.rank, turn.excerpts = name, rank, Excerpts(note, excerpts)
             turn.parent = parent if found else next(reversed(turns), None)
+            turn.earlier_writers = _writers(writers)
             turn.restore(
                 answer, reasoning, Figures(*figures), partial(self._read_rounds, key, name)
             )
@@ -188,6 +233,7 @@ class ChatStore:
             elif before and before != _written(turn):
                 fresh = turn.added - before.added
                 self._write_turn(chat.id, turn, turn.rounds[-fresh:] if fresh else [])
+        database.delete_unused_pictures(self._database)
 
     def _write_chat(self, chat: Chat) -> None:
         self._upsert(
@@ -220,6 +266,7 @@ class ChatStore:
             reasoning=turn.reasoning,
             excerpts_note=turn.excerpts.note,
             excerpts=turn.excerpts.text,
+            earlier_writers=json.dumps(turn.earlier_writers),
             **turn.figures._asdict(),
         )
         if fresh:
@@ -227,6 +274,8 @@ class ChatStore:
 
     def _write_files(self, key: str, turn: str | None, files: Files) -> None:
         for file in files:
+            if isinstance(file, Picture):
+                self._run("INSERT OR IGNORE INTO pictures VALUES (?, ?)", file.digest, file.data)
             self._upsert("attachments", chat=key, turn=turn, name=file.name, **_columns(file))
 
     def _upsert(self, table: str, **row: object) -> None:
@@ -246,13 +295,17 @@ class ChatStore:
 def saved_turns(model: str) -> list[SavedTurn]:
     """What the user sent, newest first, with the replies that `model` wrote. Any thread may ask."""
     kept = "FROM turns JOIN chats USING (chat) WHERE NOT coalesce(deleted, 0)"
-    query = (
-        "SELECT chat, turn, question, model = ? AND state != 'streaming', answer, reasoning "
-        f"{kept} ORDER BY turns.number DESC"
-    )
+    own = "model = ? AND state != 'streaming'"
+
+    def rows(condition: str) -> list[Any]:
+        columns = f"chat, turn, question, {condition}, answer, reasoning"
+        return list(_saved_rows(f"SELECT {columns} {kept} ORDER BY turns.number DESC", model))
+
+    # Before version 4, a file does not say whether another model began a reply.
+    found = rows(f"{own} AND earlier_writers = '[]'") or rows(own)
     turns = [
         SavedTurn(chat, turn, question, *(reply if is_own else ()))
-        for chat, turn, question, is_own, *reply in _saved_rows(query, model)
+        for chat, turn, question, is_own, *reply in found
     ]
     # Until the window has migrated it, a file of version 1 gives its questions alone.
     first = f"SELECT chat, chat || place, question {kept} ORDER BY updated DESC"
@@ -283,18 +336,23 @@ def _saved_rows(query: str, *values: object) -> Generator[Any, None, None]:
 
 def _columns(file: File) -> dict[str, object]:
     if isinstance(file, Picture):
-        return {"text": "", "media_type": "image/png", "picture": file.data}
+        return {"text": "", "digest": file.digest}
     pages = [(page.label, page.start) for page in file.pages]
     return {"text": file.text, "pages": json.dumps(pages) if pages else None}
 
 
-def _file(name: str, text: str, pages: str | None, picture: bytes | None) -> File:
-    if picture:
-        return Picture(picture, name)
+def _document(name: str, text: str, pages: str | None) -> Attachment:
     try:
         return Attachment(name, text, tuple(Page(*page) for page in json.loads(pages or "[]")))
     except (ValueError, TypeError):  # damaged: its passages are cited by line instead
         return Attachment(name, text)
+
+
+def _writers(stored: str) -> tuple[Writer, ...]:
+    try:
+        return tuple(Writer(*each) for each in json.loads(stored))
+    except (ValueError, TypeError):  # damaged
+        return ()
 
 
 def _written(turn: Turn) -> Written:

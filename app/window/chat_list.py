@@ -19,6 +19,7 @@ from app.widgets.icons import IconButton
 from app.widgets.status import Offer
 from app.window.chat_rows import ChatRows
 from app.window.chat_view import ChatView
+from app.window.copy_offer import CopyOffer
 from engine.train.workspace import workspaces_with
 from models.base.errors import HunchError
 from models.head_library import heads_that_learnt_from
@@ -128,7 +129,9 @@ class ChatList(QWidget):
         marked, every = row(2, self.restore, STRETCH, self.erase), row(STRETCH, self.erase_all)
         self._choices = frame(column(marked, every, gap=2))
         top = row(10, self.heading, STRETCH, self.new, self.back, gap=0)
-        bottom = self.deleted, self._choices, row(2, self.recently_deleted, STRETCH, gap=0)
+        self.copy_offer = CopyOffer(self._history)
+        link = row(2, self.recently_deleted, STRETCH, gap=0)
+        bottom = self.copy_offer, self.deleted, self._choices, link
         self.setLayout(column(top, self.search, self.empty, self.view, *bottom, gap=6))
 
     def _connect(self) -> None:
@@ -144,7 +147,6 @@ class ChatList(QWidget):
         view.itemDelegate().closeEditor.connect(self._end_renaming)
         self.model.renamed.connect(self._rename)
         self._history.changed.connect(self._refresh)
-        self._history.erased.connect(self._withdraw_undo)
         self._undo_timer.timeout.connect(self._withdraw_undo)
         self._conversation.reset.connect(self._reveal_open_chat)
         redate = QTimer(self)
@@ -222,9 +224,16 @@ class ChatList(QWidget):
     def _erase(self, entries: list[Entry]) -> None:
         what = f"“{entries[0].title}”" if len(entries) == 1 else f"{len(entries):,} deleted chats"
         keys = [entry.id for entry in entries]
-        parts = "Every version is removed from the disk.", *_also_erased(keys)
+        parts = ["Every version is removed from the saved chats and their backups."]
+        parts += _also_erased(keys)
+        if self._history.has_damaged_copy:
+            parts.append("A damaged copy cannot be edited; Hunch asks before it deletes one.")
         detail = " ".join([*parts, "This cannot be undone."])
-        erase = partial(self._history.erase, keys)
+
+        def erase() -> None:
+            self._withdraw_undo()
+            self._history.erase(keys)
+
         confirm(self, "Erase for good", f"Erase {what}?", detail, "Erase", erase)
 
     def _withdraw_undo(self) -> None:

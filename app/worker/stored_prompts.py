@@ -1,12 +1,16 @@
 """The window's side of the prefixes on disk, which it calls stored prompts."""
 
-from contextlib import suppress
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtCore import QObject, Signal
 
+from app.background import in_background
 from app.worker.protocol import StorePrefixes
 from engine.prefix.folder import GIGABYTE, erase_prefixes, prefix_folder, trim
+from models.base.errors import HunchError
 
 if TYPE_CHECKING:
     from app.worker.session import Session
@@ -21,6 +25,7 @@ class StoredPrompts(QObject):
         super().__init__(session)
         self._session, self._store = session, session.store
         self._told = self.wanted()
+        self._remover = ThreadPoolExecutor(1, "remover")  # Python waits for it before it exits
         self._store.changed.connect(self._follow_settings)
 
     def wanted(self) -> StorePrefixes:
@@ -28,11 +33,7 @@ class StoredPrompts(QObject):
         return StorePrefixes(settings.prefix_gigabytes, settings.store_served_prefixes)
 
     def clear(self) -> None:
-        try:
-            erase_prefixes()
-        except OSError as error:
-            self._session.refused.emit(f"Cannot delete {error.filename}: {error.strerror}.")
-        self.removed.emit()
+        self._remove(erase_prefixes)
 
     def _follow_settings(self) -> None:
         wanted, process = self.wanted(), self._session.process
@@ -41,6 +42,20 @@ class StoredPrompts(QObject):
         self._told = wanted
         if process and process.alive:
             process.submit(wanted, lambda _: None)
-        with suppress(OSError):  # the engine tries again before it writes
-            trim(prefix_folder(), int(wanted.gigabytes * GIGABYTE))
+        self._remove(partial(trim, prefix_folder(), int(wanted.gigabytes * GIGABYTE)))
+
+    def _remove(self, work: Callable[[], None]) -> None:
+        """In the background, since freeing gigabytes can take seconds."""
+        removal = self._remover.submit(_explained, work)
+        in_background(self, removal.result, lambda _: self.removed.emit(), self._report)
+
+    def _report(self, error: HunchError) -> None:
+        self._session.refused.emit(str(error))
         self.removed.emit()
+
+
+def _explained(work: Callable[[], None]) -> None:
+    try:
+        work()
+    except OSError as error:
+        raise HunchError(f"Cannot delete {error.filename}: {error.strerror}.") from error

@@ -122,6 +122,7 @@ def test_saved_chats_lend_guesses_but_no_words(qtbot, home, tiny_llama):
         history.delete(secret)
         assert not borrowed(chat())
         history.erase([secret.id])
+        history.finish_erasing()
         assert not borrowed(chat())
     finally:
         session.close()

@@ -1,6 +1,7 @@
 """Chats to save, and ways to look at what was saved."""
 
 import shutil
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from tests.app.window.script import scripted
 
 # The first release wrote chats.sqlite (replies by SmolLM2-135M) and read it into read_back.json.
 RELEASED = Path(__file__).with_name("chats_v1")
+PAGE = 4096
 
 
 def turn(question, answer="Yes.", file=None):
@@ -27,8 +29,20 @@ def saved(folder, *questions):
     return folder / "chats.sqlite"
 
 
-def released(folder):
-    return Path(shutil.copy(RELEASED / "chats.sqlite", folder))
+def released(folder, version=1):
+    return Path(shutil.copy(RELEASED.with_name(f"chats_v{version}") / "chats.sqlite", folder))
+
+
+def root_page(path, name):
+    with closing(sqlite3.connect(path)) as database:
+        query = "SELECT rootpage FROM sqlite_master WHERE name = ?"
+        return database.execute(query, (name,)).fetchone()[0]
+
+
+def spoil(path, page, filling=bytes(PAGE)):
+    with path.open("r+b") as file:
+        file.seek((page - 1) * PAGE)
+        file.write(filling)
 
 
 def on_disk(folder):

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from app.history.history import History
-from app.history.records import Chat, Draft
+from app.history.records import Chat, Draft, Writer
 from app.history.store import ChatStore, saved_turns
 from engine.records import Kind
 from tests.app.history.samples import on_disk, saved, turn
@@ -74,8 +74,9 @@ def spoil_a_page(data):
         lambda data: b"garbage!" * 999,
         lambda data: data[: len(data) // 2],
         spoil_a_page,
+        lambda data: data.replace(b"CREATE TABLE erasing", b"CREATE \xff\xff\xff\xff\xff erasing"),
     ],
-    ids=["foreign", "cut", "page"],
+    ids=["foreign", "cut", "page", "schema"],
 )
 def test_a_damaged_file_is_set_aside_and_never_overwritten(tmp_path, damage):
     for number in (1, 2):
@@ -96,7 +97,7 @@ def test_what_can_still_be_read_is_recovered(tmp_path):
     data[36:40] = (7).to_bytes(4)  # the header's count of free pages
     path.write_bytes(data)
     with closing(ChatStore(tmp_path)) as store:
-        assert "2 recovered" in store.warning
+        assert "Recovered: 2 chats, 2 messages. Lost: none." in store.warning
         assert store.load(store.entries("one")[0].id).turns[0].answer == "Yes."
 
 
@@ -127,6 +128,16 @@ def test_a_failed_save_is_reported_and_made_up_for(qtbot, tmp_path):
     history.close()
     with closing(ChatStore(tmp_path)) as store:
         assert [entry.title for entry in store.entries()] == ["One"]
+
+
+def test_a_reply_that_two_models_wrote_is_neither_ones_own(tmp_path, monkeypatch):
+    monkeypatch.setenv("HUNCH_HOME", str(tmp_path))
+    chat = Chat([turn("One"), turn("Two")])
+    chat.turns[1].earlier_writers = (Writer("c/d", 1),)
+    with closing(ChatStore()) as store:
+        store.save(chat)
+        assert [t.earlier_writers for t in store.load(chat.id).turns] == [(), (Writer("c/d", 1),)]
+    assert [t.answer for t in saved_turns("a/b")] == ["", "Yes."]
 
 
 def test_training_gets_the_questions_of_chats_that_are_not_deleted(tmp_path, monkeypatch):

@@ -1,10 +1,12 @@
 """Files of chats from the first release, and from a later one."""
 
+import hashlib
 import json
+import shutil
 import sqlite3
 import zlib
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import asdict, replace
 
 import pytest
 
@@ -14,9 +16,13 @@ from app.history.export import export
 from app.history.history import History
 from app.history.records import Chat, Turn
 from app.history.store import ChatStore
+from app.settings import SettingsStore
+from engine.picture import Picture
 from tests.app.history.samples import RELEASED, on_disk, released, saved, turn
 
 READ_BACK = json.loads((RELEASED / "read_back.json").read_text(encoding="utf-8"))
+# Release ee07a96 wrote these chats and settings, and read them back as `everything` does.
+THIRD = RELEASED.with_name("chats_v3")
 
 
 def described(chat):
@@ -31,6 +37,34 @@ def described(chat):
     ]
     names = "id", "title", "system", "left_out", "updated"
     return {name: getattr(chat, name) for name in names} | {"turns": turns}
+
+
+def everything(chat):
+    def files(attachments):
+        return [
+            [file.name, file.digest, hashlib.sha256(file.image().tobytes()).hexdigest()]
+            if isinstance(file, Picture)
+            else [file.name, file.text, [[page.label, page.start] for page in file.pages]]
+            for file in attachments
+        ]
+
+    names = "id", "parent", "question", "answer", "reasoning", "state", "model"
+    turns = [
+        {name: getattr(each, name) for name in names}
+        | {
+            "figures": list(each.figures[:4]),
+            "excerpts": [each.excerpts.note, each.excerpts.text],
+            "spans": [span.text for round_ in each.rounds for span in round_.spans],
+            "files": files(each.attachments),
+        }
+        for each in chat.tree.values()
+    ]
+    names = "id", "title", "system", "left_out", "updated", "pinned", "deleted"
+    return {name: getattr(chat, name) for name in names} | {
+        "draft": [chat.draft.text, files(chat.draft.attachments)],
+        "shown": [each.id for each in chat.turns],
+        "turns": turns,
+    }
 
 
 def read(store):
@@ -56,6 +90,32 @@ def test_the_first_releases_chats_open_whole_and_are_backed_up(tmp_path):
             assert [entry.title for entry in store.entries("CAFE fox 菜单")] == ["Café notes"]
     assert dump(tmp_path / "chats.backup-v1.sqlite") == before
     assert dump(tmp_path / "chats.sqlite")[0] == migrations.VERSION
+
+
+def test_version_3_opens_whole_and_holds_each_picture_once(tmp_path):
+    expected = json.loads((THIRD / "read_back.json").read_text(encoding="utf-8"))
+    before = dump(path := released(tmp_path, 3))
+    for _ in ("migrating", "migrated"):
+        with closing(ChatStore(tmp_path)) as store:
+            entries = [*store.entries(), *store.entries(deleted=True)]
+            assert [everything(store.load(entry.id)) for entry in entries] == expected["chats"]
+            assert store.warning is None
+    backup = tmp_path / "chats.backup-v3.sqlite"
+    assert dump(backup) == before
+    assert [file.read_bytes().count(b"\x89PNG") for file in (backup, path)] == [7, 3]
+
+    settings = SettingsStore(shutil.copy(THIRD / "settings.json", tmp_path / "settings.json"))
+    assert settings.warning is None
+    assert is_within(expected["settings"], json.loads(json.dumps(asdict(settings.current))))
+
+
+def is_within(old, new):
+    """A record may have gained fields."""
+    if isinstance(old, dict):
+        return all(is_within(value, new[name]) for name, value in old.items())
+    if isinstance(old, list):
+        return len(old) == len(new) and all(map(is_within, old, new))
+    return old == new
 
 
 def test_rounds_are_stored_and_exported_with_the_first_releases_keys(tmp_path):

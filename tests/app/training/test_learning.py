@@ -112,6 +112,7 @@ def test_an_expired_chat_takes_its_head_and_its_paused_training(history, store_h
     chat.deleted -= 31 * DAY
     history.save(chat)
     history.expire()
+    history.finish_erasing()
     assert (names(tiny_llama), paused.exists()) == ({other.name}, False)
 
 

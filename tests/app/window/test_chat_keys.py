@@ -83,6 +83,7 @@ def test_erasing_a_chat_makes_the_engine_forget_it(qtbot, window):
     _, second = two_chats(qtbot, window)
     window.commands["Delete"].trigger()
     window.history.erase([second.id])
+    window.history.finish_erasing()
     commands = [command for command, _ in window.session.process.jobs.values()]
     assert commands == [ChatsMoved(), Forget()]
 

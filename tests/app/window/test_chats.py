@@ -186,6 +186,7 @@ def test_recently_deleted_restores_and_asks_before_it_erases(qtbot, chats, histo
     assert answer(chats, "Erase") == "Erase “About cats”?"
     click(qtbot, chats.restore)
     assert (titles(chats), history.deleted) == (["About dogs"], [])
+    history.finish_erasing()
     assert not any(b"purr" in file.read_bytes() for file in tmp_path.glob("chats*"))
 
 

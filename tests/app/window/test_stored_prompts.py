@@ -1,5 +1,7 @@
 """The window's controls for prefixes on disk, and that erasing a chat reaches them."""
 
+from threading import Event
+
 import pytest
 
 from app.history.records import Chat
@@ -8,7 +10,7 @@ from engine.prefix.folder import prefix_folder, stored_bytes
 from tests import tiny
 from tests.app.history.samples import turn
 from tests.app.server.harness import client_of
-from tests.app.window.script import click, finish, send, wait
+from tests.app.window.script import PATIENCE, click, finish, send, wait
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +31,8 @@ def test_the_button_the_menu_and_an_erased_chat_each_delete_the_files(qtbot, win
     store_one()
     click(qtbot, window.sidebar.places["server"])
     row = window.pages.server.stored_prompts
-    click(qtbot, row.clear)
+    with qtbot.waitSignal(window.session.stored_prompts.removed, timeout=PATIENCE):
+        click(qtbot, row.clear)
     assert (stored_bytes(), row.clear.isEnabled()) == (0, False)
 
     store_one()
@@ -37,12 +40,28 @@ def test_the_button_the_menu_and_an_erased_chat_each_delete_the_files(qtbot, win
     window.history.delete(chat)
     assert stored_bytes()
     window.history.erase([chat.id])
+    window.history.finish_erasing()
     assert not stored_bytes()
 
     store_one()
-    window.session.store.update(prefix_gigabytes=0)
+    with qtbot.waitSignal(window.session.stored_prompts.removed, timeout=PATIENCE):
+        window.session.store.update(prefix_gigabytes=0)
     assert (stored_bytes(), row.switch.isEnabled()) == (0, False)
     assert list(window.session.process.jobs.values())[-1][0] == StorePrefixes(0)
+
+
+def test_clearing_returns_before_the_files_go_and_names_one_that_stays(qtbot, session, monkeypatch):
+    returned = Event()
+
+    def refuse():
+        assert returned.wait(60)
+        raise PermissionError(13, "Permission denied", "file.safetensors")
+
+    monkeypatch.setattr("app.worker.stored_prompts.erase_prefixes", refuse)
+    with qtbot.waitSignal(session.refused, timeout=PATIENCE) as refused:
+        session.stored_prompts.clear()
+        returned.set()
+    assert refused.args == ["Cannot delete file.safetensors: Permission denied."]
 
 
 def test_chats_start_warm_and_the_server_stores_only_when_told(qtbot, launch, tmp_path):
