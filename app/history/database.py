@@ -151,7 +151,8 @@ def _inspect(path: Path) -> int:
         if not (tables >= set(TABLES) if version > 0 else not tables):
             raise CorruptDatabaseError("not a database of chats")
         small = path.stat().st_size <= CHECKED_BYTES
-        if small and database.execute("PRAGMA quick_check(1)").fetchone() != ("ok",):
+        # `quick_check` would pass an index that hides rows.
+        if small and database.execute("PRAGMA integrity_check(1)").fetchone() != ("ok",):
             raise CorruptDatabaseError("its pages are damaged")
         return version
 

@@ -67,19 +67,21 @@ class Table:
         self.columns = {c[1]: Column(TYPES[c[2]], bool(c[3] or c[5])) for c in described}
 
     def fill_from(self, old: sqlite3.Connection) -> None:
-        """An index is only a witness of how many rows there were, and of their order."""
+        """An index is only a witness of how many rows there were, their keys and their order."""
         damaged, found = DamagedTable(old, self.name, list(self.columns)), 0
+        listed = damaged.listed(self._index(), self.key)
+        keys = {row["rowid"]: row for row in listed or ()}
         for row in damaged.rows():
             found += 1
-            self.add({name: value for name, value in row.items() if self._fits(name, value)})
-        listed = damaged.listed(self._index(), self.key)
+            fitting = {name: value for name, value in row.items() if self._fits(name, value)}
+            self.add(fitting if self._has_key(fitting) else fitting | keys.get(row["rowid"], {}))
         if damaged.scanned or listed is not None:
-            self.total = max(len(listed or ()), found)
-        self.rowids = {tuple(row[name] for name in self.key): row["rowid"] for row in listed or ()}
+            self.total = max(len(keys), found)
+        self.rowids = {tuple(row[name] for name in self.key): rowid for rowid, row in keys.items()}
 
     def add(self, row: Row) -> None:
         """Blanks stand in for missing columns. A row that has lost its key is left out."""
-        if not row.keys() >= set(self.key):
+        if not self._has_key(row):
             return
         blanks = {name: self._blank(name) for name in self.columns.keys() - row.keys()}
         filled = blanks | row
@@ -98,13 +100,24 @@ class Table:
             f"SELECT {key} FROM {children} WHERE {self.key[-1]} NOT NULL "
             f"AND ({key}) NOT IN (SELECT {key} FROM {self.name}) GROUP BY {key} ORDER BY min(rowid)"
         )
-        for values in self.database.execute(missing).fetchall():
+        keys = self.database.execute(missing).fetchall()
+        if any(values not in self.rowids for values in keys):
+            self.total = None  # whatever counted the rows has missed some
+        # Those with a known rowid go first, or a new rowid might take its place.
+        for values in sorted(keys, key=lambda values: values not in self.rowids):
             self.add({"rowid": self.rowids.get(values), **dict(zip(self.key, values, strict=True))})
 
     def count(self) -> Count:
         kept = {rowid for (rowid,) in self.database.execute(f"SELECT rowid FROM {self.name}")}
         lost = None if self.total is None else max(self.total - len(kept), 0)
         return Count(len(kept - self.in_part), len(kept & self.in_part), lost)
+
+    def _has_key(self, row: Row) -> bool:
+        def is_sound(name: str) -> bool:
+            value = row[name]
+            return self._fits(name, value) and str(value).isascii() and str(value).isprintable()
+
+        return all(name in row and is_sound(name) for name in self.key)
 
     def _fits(self, name: str, value: object) -> bool:
         column = self.columns.get(name, Column(int, required=True))

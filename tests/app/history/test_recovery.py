@@ -106,6 +106,18 @@ def test_a_damaged_index_costs_nothing(tmp_path, index):
     assert texts(turns) == before
 
 
+@pytest.mark.parametrize("name", ["turns", "sqlite_autoindex_turns_1"])
+def test_a_key_that_is_garbled_in_the_table_or_the_index_costs_nothing(tmp_path, name):
+    path = saved(tmp_path, "One")
+    before = opened(tmp_path)[2]
+    page, key = root_page(path, name), next(iter(before)).encode()
+    data = path.read_bytes()[(page - 1) * PAGE : page * PAGE]
+    spoil(path, page, data.replace(key, b"\xff" + key[1:]))
+    warning, _, turns = opened(tmp_path)
+    assert "Recovered: 1 chat, 1 message. Lost: none." in warning
+    assert texts(turns) == texts(before)
+
+
 def test_a_reply_whose_row_is_lost_is_read_from_its_rounds(tmp_path):
     path = twenty_chats(tmp_path)
     before = [[each.answer for each in chat.turns] for chat in on_disk(tmp_path)]
@@ -127,6 +139,14 @@ def test_a_loss_is_counted_or_said_to_be_unknown(tmp_path, tables, lost):
     for page in [root_page(path, name) for name in tables]:
         spoil(path, page)
     assert f"Recovered: 2 chats, 0 messages. Lost: {lost}." in opened(tmp_path)[0]
+
+
+def test_a_page_that_passes_for_empty_does_not_make_the_loss_none(tmp_path):
+    path = saved(tmp_path, "One", "Two")
+    table, index = (root_page(path, name) for name in ("turns", "sqlite_autoindex_turns_1"))
+    spoil(path, table, b"\x0d\0\0\0\0")  # a leaf's header, with its count of rows zeroed
+    spoil(path, index)
+    assert "in part: 2 messages. Lost: an unknown number of messages." in opened(tmp_path)[0]
 
 
 def test_a_file_that_is_cut_short_gives_what_is_left(tmp_path):
