@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from app.documents.kinds import HEAD_BYTES, known_refusal, read_sections, size_limit
-from app.documents.sections import join_sections
+from app.documents.sections import NOTE, join_sections, notes_in
 from engine.request import Attachment
 from models.base.errors import HunchError
 
@@ -34,6 +34,7 @@ def read_attached_stream(stream: io.BufferedReader, name: str) -> Attachment:
     head = stream.read(HEAD_BYTES)
     data = head + stream.read(size_limit(head, name) + 1 - len(head))
     text, pages = join_sections(read_sections(data, name), name)
-    if not text:
-        raise HunchError(f"{name} is empty; attach a file with text in it.")
+    if not NOTE.sub("", text).strip():
+        reason = f"has no text that can be read. {' '.join(notes_in(text))}" if text else ""
+        raise HunchError(f"{name} {reason or 'is empty; attach a file with text in it.'}")
     return Attachment(Path(name).name.encode(errors="replace").decode(), text, pages)

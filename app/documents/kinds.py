@@ -12,6 +12,7 @@ HEAD_BYTES = 1024
 ZIP, OLE, RTF = b"PK\x03\x04", b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1", b"{\\rtf"
 # Banks and web apps export HTML under the names of Word and Excel too.
 HTML_SUFFIXES = (".html", ".htm", ".xhtml", ".xls", ".doc")
+PHOTO_SUFFIXES = (".heic", ".heif", ".avif")
 
 UNREAD = {
     ".pages": "a Pages document; export it as Word or PDF",
@@ -25,7 +26,7 @@ UNREAD = {
         "an archive; unpack it and attach its files",
     ),
     **dict.fromkeys(
-        (".png", ".jpg", ".jpeg", ".gif", ".webp", ".heic", ".tif", ".tiff", ".bmp"),
+        (".png", ".jpg", ".jpeg", ".gif", ".webp", ".tif", ".tiff", ".bmp", *PHOTO_SUFFIXES),
         "a picture, not a document; run text recognition on it first",
     ),
     **dict.fromkeys(
@@ -36,12 +37,12 @@ UNREAD = {
 
 
 def size_limit(head: bytes, name: str) -> int:
-    is_document = _is_pdf(head, name) or head.startswith((ZIP, OLE, RTF))
+    is_document = _is_pdf(head, name) or head.startswith((ZIP, OLE, RTF)) or _is_mail(name)
     return MAX_DOCUMENT_BYTES if is_document else MAX_TEXT_BYTES
 
 
 def read_sections(data: bytes, name: str) -> list[Section]:
-    """A file is known by its content; only HTML, which may be any text, goes by its name."""
+    """A file is known by its content; only HTML and mail, which may be any text, go by name."""
     if _is_pdf(data, name):
         from app.documents.pdf import read_pdf
 
@@ -49,7 +50,12 @@ def read_sections(data: bytes, name: str) -> list[Section]:
         return read_pdf(data, name)
     if data.startswith((ZIP, OLE, RTF)):
         return _read_container(data, name)
-    return [Section(_read_text(data, name))]
+    if _is_mail(name):
+        from app.documents.mail import read_mail
+
+        check_size(data, name, MAX_DOCUMENT_BYTES)
+        return read_mail(data, name)
+    return _read_text(data, name)
 
 
 def known_refusal(name: str) -> HunchError | None:
@@ -70,7 +76,7 @@ def _read_container(data: bytes, name: str) -> list[Section]:
     raise known_refusal(name) or HunchError(unknown)
 
 
-def _read_text(data: bytes, name: str) -> str:
+def _read_text(data: bytes, name: str) -> list[Section]:
     try:
         check_size(data, name, MAX_TEXT_BYTES)
         text = decode_text(data, name)
@@ -80,12 +86,16 @@ def _read_text(data: bytes, name: str) -> str:
         from app.documents.web import read_html
 
         return read_html(text, name)
-    return text
+    return [Section(text)]
 
 
 def _is_pdf(data: bytes, name: str) -> bool:
     """Readers let a kilobyte precede the mark; so might a text about PDFs, hence the suffix."""
     return data.startswith(b"%PDF-") or (_suffix(name) == ".pdf" and b"%PDF-" in data[:HEAD_BYTES])
+
+
+def _is_mail(name: str) -> bool:
+    return _suffix(name) == ".eml"
 
 
 def _suffix(name: str) -> str:

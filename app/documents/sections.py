@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from textwrap import shorten
 from typing import NamedTuple
 
 from engine.request import Attachment, Page
@@ -9,6 +10,7 @@ from models.base.errors import HunchError
 from models.text_files import MAX_TEXT_BYTES
 
 GAP = "\n\n"
+MAX_SHOWN_CHARACTERS = 200
 NOTE = re.compile(r"(?m)^\[Reading note: (.*)\]$")
 
 
@@ -57,7 +59,11 @@ def join_sections(sections: Iterable[Section], name: str) -> tuple[str, tuple[Pa
 
 def summarise_notes(files: Iterable[Attachment], most: int = 3) -> str:
     """The files' first few notes for the user, one a line, and how many more there are."""
-    lines = [f"{' '.join(f.name.split())}: {each}" for f in files for each in notes_in(f.text)]
+    lines = [
+        shorten(f"{file.name}: {each}", MAX_SHOWN_CHARACTERS, placeholder="…")
+        for file in files
+        for each in notes_in(file.text)
+    ]
     if len(lines) > most + 1:
         lines[most:] = [f"{len(lines) - most:,} more notes are in the text that the model reads."]
     return "\n".join(lines)

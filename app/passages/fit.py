@@ -7,6 +7,7 @@ from itertools import chain, zip_longest
 from math import inf
 from typing import TYPE_CHECKING
 
+from app.documents.sections import note, notes_in
 from app.passages.report import WHOLE, Excerpts, describe
 from app.passages.search import matches
 from app.passages.split import Passage, split
@@ -24,6 +25,7 @@ NEIGHBOURED = 2  # so many of the best matches bring the passages beside them
 PASSAGES_IN_ROOM = 12  # about; a small context gets short passages
 SHORTEST, LONGEST = 120, 1200  # characters
 SLICE = 4096  # characters that are counted at a time
+PREFACE_NOTES = 4
 PREFACE = "Only these passages of the file are given, as the whole is too long."
 
 
@@ -53,7 +55,7 @@ def fit(request: Request, engine: "Engine") -> Fitted:
     limit = context - min(request.max_tokens or context, context // REPLY_SHARE, MAX_REPLY_ROOM)
     if _length(request, engine) <= limit:
         return Fitted(request)
-    bare = _with_texts(request, dict.fromkeys(files, PREFACE))
+    bare = _with_texts(request, {file: _preface(file) for file in files})
     room = min(limit - _length(bare, engine), MAX_ROOM)
     while room > 0 and (fitted := _fit_within(int(room), request, files, engine)):
         if (excess := _length(fitted.request, engine) - limit) <= 0:
@@ -80,11 +82,16 @@ def _fit_within(
     if not (chosen := [passages[place] for place in sorted(matched + spread)]):
         return None
     for file in long:
-        texts[file] = "\n\n".join([PREFACE, *(p.labelled for p in chosen if p.file is file)])
+        texts[file] = "\n\n".join([_preface(file), *(p.labelled for p in chosen if p.file is file)])
     read = Message("user", "", tuple(Attachment(file.name, texts[file]) for file in long))
     found, others = ([passages[place] for place in sorted(part)] for part in (matched, spread))
-    note = describe(long, found, others, len(passages))
-    return Fitted(_with_texts(request, texts), Excerpts(note, read.text))
+    report = describe(long, found, others, len(passages))
+    return Fitted(_with_texts(request, texts), Excerpts(report, read.text))
+
+
+def _preface(file: Attachment) -> str:
+    """With the first of the file's notes, which the chosen passages may not hold."""
+    return "\n".join([PREFACE, *map(note, notes_in(file.text)[:PREFACE_NOTES])])
 
 
 def _characters(file: Attachment, room: int, engine: "Engine") -> int:

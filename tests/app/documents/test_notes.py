@@ -1,4 +1,4 @@
-"""A reader's notes reach the user, and the model even when it reads only passages."""
+"""A reader's notes reach the user."""
 
 from app.chat.attachment_bar import AttachmentBar
 from app.documents.sections import note

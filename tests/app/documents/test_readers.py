@@ -105,7 +105,7 @@ ODT = odf(
     + odf_table("t", ("Item", "Cost"), ("Café", 5)),
 )
 # With the end tags that HTML may leave out left out.
-HTML = """<style>p {}</style><script>go()</script><h1>Plan</h1><img src="data:image/png,AA">
+HTML = """<style>p {}</style><script>go()</script><h1>Plan</h1>
 <ul><li>milk</ul><table><tr><td>Item<td>Cost<tr><td>Caf&eacute;<td>5</table>"""
 
 

@@ -1,0 +1,210 @@
+"""Rewrites what anydoc would drop or misread in a .docx as text that it keeps."""
+
+import re
+from functools import partial
+from html import escape, unescape
+
+from app.documents import marks
+from app.documents.characters import (
+    field_text,
+    in_font,
+    is_symbol_font,
+    symbol,
+    tick_box,
+    with_reading,
+)
+from app.documents.drawings import complete_charts
+from app.documents.package import (
+    ROOT,
+    Package,
+    Relation,
+    attribute,
+    elements,
+    of_kind,
+    replace_elements,
+    text_of,
+    with_prefix,
+)
+
+ON = r'(?!\s+w:val="(?:0|false|off)")[\s/>]'
+HIDDEN = re.compile(f"<w:vanish{ON}")
+SHIFT = re.compile(r'<w:vertAlign w:val="(\w+)"|<w:position w:val="(-?\d+)"')
+SHIFTS = {"superscript": marks.RAISED, "subscript": marks.LOWERED}
+MIN_SHIFT = 6  # half-points; less only lines text up with a picture or a formula
+TEXT = re.compile(r"(<w:t(?:\s[^>]*)?>)([^<]+)")
+# What follows a property, to the end of a run that holds no other run.
+REST_OF_RUN = r"(?:[^<]++|<(?!/w:rPr>))*+</w:rPr>)((?:[^<]++|<(?!/?w:[rp][\s>]|/w:pPr>))*+</w:r>)"
+FIELD = re.compile(
+    r'<w:fldChar [^>]*?"begin"(?:[^<]++|<(?!w:fldChar ))*+<w:fldChar [^>]*?"(?:end|separate)"'
+)
+UNREAD = {
+    "<pic:pic": marks.PICTURE,
+    "<v:imagedata": marks.PICTURE,
+    "<cx:chart": marks.CHART,
+}
+
+
+def prepare_word(package: Package) -> None:
+    main = package.main_part("word/document.xml")
+    relations = package.relations(main)
+
+    def read(kind: str) -> str:
+        return "".join(with_prefix(package.read(p), "w:") for p in of_kind(relations, kind))
+
+    rewrite = partial(
+        _rewrite, styles=_styles(read("styles")), comments=_comments(read("comments"))
+    )
+    body = _with_margins(with_prefix(package.read(main), "w:"), package, relations)
+    package.write(main, rewrite(body))
+    for part in of_kind(relations, "footnotes", "endnotes"):
+        package.edit(part, rewrite)
+    complete_charts(package, relations)
+
+
+def _rewrite(xml: str, styles: dict[str, str], comments: dict[str, str]) -> str:
+    xml = replace_elements(xml, "w:rPrChange", lambda _: "")  # how a run once looked
+    xml = re.sub(r"<w:noBreakHyphen\s*/>", _text("-"), xml)
+    xml = re.sub(r"<w:sym\s[^>]*/>", lambda tag: _text(_symbol(tag[0])), xml)
+    xml = replace_elements(xml, "w:ruby", _ruby)
+    if re.search("<w:(?:ffData|instrText[^>]*> *(?:EQ|SYMBOL))", xml):
+        xml = FIELD.sub(lambda field: _text(_field(field[0])) + field[0], xml)
+    xml = _with_looks(xml, styles)
+    xml = re.sub(
+        r"<w:commentReference\s[^>]*/>",
+        lambda tag: _text(comments.get(attribute(tag[0], "w:id"), "")),
+        xml,
+    )
+    xml = replace_elements(xml, "w:del", _deletion)
+    xml = re.sub("<w:altChunk ", rf"{_paragraph(marks.OBJECT)}\g<0>", xml)
+    for tag in ("w:drawing", "w:pict", "w:object"):
+        xml = replace_elements(xml, tag, _drawing)
+    return xml
+
+
+def _text(text: str) -> str:
+    return f'<w:t xml:space="preserve">{escape(text)}</w:t>' if text else ""
+
+
+def _paragraph(text: str) -> str:
+    return f"<w:p><w:r>{_text(text)}</w:r></w:p>"
+
+
+def _symbol(tag: str) -> str:
+    code = re.fullmatch("[0-9A-Fa-f]{2,4}", attribute(tag, "w:char"))
+    return symbol(int(code[0], 16), attribute(tag, "w:font")) if code else marks.SYMBOL
+
+
+def _ruby(ruby: str) -> str:
+    base, reading = (text_of("".join(elements(ruby, tag))) for tag in ("w:rubyBase", "w:rt"))
+    return _text(with_reading(base, reading))
+
+
+def _field(field: str) -> str:
+    """What a field shows, if it is of a kind that stores no result."""
+    if "<w:checkBox" in field:
+        state = "checked" if "<w:checked" in field else "default"
+        return tick_box(bool(re.search(f"<w:{state}{ON}", field)))
+    if entries := re.findall("<w:listEntry [^>]*", field):
+        chosen = re.search(r'<w:result w:val="(\d+)"', field)
+        return attribute(entries[min(int(chosen[1]) if chosen else 0, len(entries) - 1)], "w:val")
+    return field_text(unescape("".join(re.findall("<w:instrText[^>]*>([^<]*)", field))))
+
+
+def _deletion(deletion: str) -> str:
+    return f"<w:r>{_text(marks.DELETED)}</w:r>" if "<w:delText" in deletion else deletion
+
+
+def _drawing(drawing: str) -> str:
+    """A mark for each thing in it that is not read, and the words of WordArt and watermarks."""
+    if "<o:OLEObject" in drawing or "<w:control" in drawing:
+        return _text(marks.OBJECT) + drawing
+    words = (attribute(tag, "string") for tag in re.findall("<v:textpath [^>]*", drawing))
+    unread = "".join(mark for tag, mark in UNREAD.items() if tag in drawing)
+    return _text(unread + marks.aside("WordArt", " ".join(words))) + drawing
+
+
+def _styles(xml: str) -> dict[str, str]:
+    """The properties of each character style that changes what is read, with those inherited."""
+    listed = re.findall(r'(?s)<w:style (?=[^>]*"character").*?</w:style>', xml)
+    own = {attribute(style, "w:styleId"): style for style in listed}
+    styles = {}
+    for name, style in own.items():
+        parent = re.search('<w:basedOn w:val="([^"]*)"', style)
+        style += own.get(parent[1], "") if parent else ""
+        if "<w:vertAlign" in style or "<w:vanish" in style or is_symbol_font(_font(style)):
+            styles[name] = style
+    return styles
+
+
+def _font(properties: str) -> str:
+    return attribute(properties, "w:ascii")
+
+
+def _with_looks(xml: str, styles: dict[str, str]) -> str:
+    """Each run that is raised, lowered, hidden or in a symbol font, as it looks."""
+
+    def rewrite(run: re.Match[str]) -> str:
+        style = re.match('<w:rStyle w:val="([^"]*)"', run[1])
+        properties = run[1] + (styles.get(style[1], "") if style else "")
+        return run[1] + TEXT.sub(lambda text: text[1] + _look(text[2], properties), run[2])
+
+    fonts = 'rFonts [^>]*?w:ascii="(?:Symbol|W[ie][nb]g?dings)'
+    return re.sub(f"(<w:(?:rStyle|vertAlign|vanish|position|{fonts}){REST_OF_RUN}", rewrite, xml)
+
+
+def _look(text: str, properties: str) -> str:
+    if HIDDEN.match(properties, max(properties.find("<w:vanish"), 0)):
+        return marks.HIDDEN
+    if is_symbol_font(font := _font(properties)):
+        text = escape(in_font(unescape(text), font))
+    for alignment, position in SHIFT.findall(properties):
+        if alignment:
+            return marks.shifted(text, SHIFTS.get(alignment, ""))
+        if abs(int(position)) >= MIN_SHIFT:
+            return marks.shifted(text, marks.RAISED if int(position) > 0 else marks.LOWERED)
+    return text
+
+
+def _comments(xml: str) -> dict[str, str]:
+    return {
+        attribute(each, "w:id"): marks.comment(
+            text_of(replace_elements(each, "w:instrText", lambda _: "")),
+            attribute(each, "w:author"),
+        )
+        for each in elements(xml and _rewrite(xml, {}, {}), "w:comment")
+    }
+
+
+def _with_margins(body: str, package: Package, relations: dict[str, Relation]) -> str:
+    """The body after its page headers and before its footers, each distinct one once."""
+    shown = ["default"]
+    if re.search(f"<w:titlePg{ON}", body):
+        shown.append("first")
+    settings = of_kind(relations, "settings") if 'w:type="even"' in body else []
+    if any(re.search(f"<w:evenAndOddHeaders{ON}", package.read(part)) for part in settings):
+        shown.append("even")
+
+    def margin(kind: str, title: str) -> str:
+        tags = re.findall(f"<w:{kind}Reference [^>]*", body)
+        ids = [attribute(tag, "r:id") for tag in tags if attribute(tag, "w:type") in shown]
+        parts = [with_prefix(package.read(relations[i].part), "w:") for i in ids if i in relations]
+        return "".join(_margin(xml, title) for xml in {text_of(p): p for p in parts}.values())
+
+    start, end = body.find(">", body.find("<w:body")) + 1, body.rfind("</w:body>")
+    if end < start:
+        return body
+    headers, footers = margin("header", marks.HEADER), margin("footer", marks.FOOTER)
+    return "".join((body[:start], headers, body[start:end], footers, body[end:]))
+
+
+def _margin(xml: str, title: str) -> str:
+    """A header's content with its namespaces, and without ids that mean something else outside."""
+    if not (root := ROOT.search(xml)) or root[2].endswith("/"):
+        return ""
+    content = re.sub(r' r:\w+="[^"]*"', "", xml[root.end() : xml.rindex("<")])
+    has_words = text_of(replace_elements(content, "w:drawing", _boxes_of)) or "<v:textpath" in xml
+    return f"<w:customXml{root[2]}>{_paragraph(title if has_words else '')}{content}</w:customXml>"
+
+
+def _boxes_of(drawing: str) -> str:
+    return "".join(elements(drawing, "w:txbxContent"))
