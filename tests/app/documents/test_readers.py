@@ -239,7 +239,7 @@ SCAN = "BI /W 1 /H 1 /BPC 8 /CS /G ID a EI"
 def test_a_pdf_keeps_its_page_numbers_and_says_which_pages_are_scans():
     assert by_page(read(pdf(printed("One"), "", SCAN, printed("Four")))) == {
         "page 1": "One",
-        "page 3": "[This page is a picture, and was not read.]",
+        "page 3": "[Reading note: Page 3 is a picture, and was not read.]",
         "page 4": "Four",
     }
 
