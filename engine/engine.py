@@ -56,7 +56,7 @@ class Engine:
 
     def __init__(
         self,
-        model: str,
+        model: str | Path,
         *,
         adapter_path: str | Path | None = None,
         kv_bits: int | None = None,
@@ -69,6 +69,7 @@ class Engine:
         if kv_bits is not None and kv_bits not in KV_BITS:
             raise HunchError(f"kv-bits must be 4 or 8, not {kv_bits}.")
         secure_home()
+        model = str(model)
         if adapter_path is not None:
             model = with_adapter(model, adapter_path)
         checkpoint = locate(model, on_progress)
@@ -114,6 +115,7 @@ class Engine:
             self.replies,
             self.saved_replies,
             Guidance(self.tokenizer, self.target.vocabulary, self.tool_format),
+            self.tool_format,
         )
         self._scheduler = Scheduler(self._factory, ModelRunner())
         self._batch = Batch(self.template, self._scheduler, self._save)

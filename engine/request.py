@@ -141,7 +141,7 @@ class Request:
     messages: tuple[Message, ...]
     sampling: Sampling = field(default_factory=Sampling)
     speculation: Speculation = field(default_factory=Speculation)
-    max_tokens: int | None = None  # None runs to an end token or the end of the context
+    max_tokens: int | None = None  # None runs to an end token, a loop or the context's end
     stop: tuple[str, ...] = ()  # texts that end the answer; reasoning may contain them
     thinking: bool | None = None  # for templates with such a switch; None keeps their default
     tools: tuple[str, ...] = ()  # what the model may call: each in OpenAI's form, as JSON
@@ -154,6 +154,8 @@ class Request:
     logit_bias: tuple[tuple[int, float], ...] = ()  # a token, and what is added to its score
     logprobs: int | None = None  # report each token's log-probability, and this many of the best
     prediction: str = ""  # text that the answer will probably resemble; it only speeds it up
+    stops_loops: bool = True  # without `max_tokens`, a reply that loops is cut, as for length
+    drops_drafters: bool = True  # a drafter that fails is dropped; if False, the request fails
 
     def __post_init__(self) -> None:
         last = (self.conversation or (Message("user", ""),))[-1]

@@ -11,7 +11,6 @@ from functools import partial
 
 from PySide6.QtCore import QObject, Signal
 
-from app.chat.repetition import LoopDetector
 from app.files import Files, documents_in
 from app.history.history import History
 from app.history.records import Chat, Draft, State, Turn
@@ -20,6 +19,7 @@ from app.worker.protocol import Done, Event, Failed
 from app.worker.session import Session
 from engine.records import ModelInfo, Notice, Round
 from engine.request import Sampling
+from engine.text.repetition import LoopDetector
 from models.base.errors import HunchError
 from models.base.progress import Progress
 

@@ -231,7 +231,8 @@ class Worker:
         fitted = fit(request, self._engine)
         if fitted.excerpts.note:
             self._send(fitted.excerpts)
-        request = replace(fitted.request, private=True, saved=True)
+        # The window runs the loop detector itself, since its user can go on with a loop.
+        request = replace(fitted.request, private=True, saved=True, stops_loops=False)
         self._dispatcher.complete(request, self._is_cancelled, send)
         return []
 

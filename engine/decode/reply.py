@@ -17,6 +17,7 @@ from engine.sampling.constraint import Constraint
 from engine.text.detokenizer import Detokenizer, decode
 from engine.text.harmony import Channels
 from engine.text.prompt import Prompt
+from engine.text.repetition import LoopDetector
 from engine.text.spans import SpanStream
 from engine.tree import Tree, best_branch, floats, ints
 
@@ -36,6 +37,7 @@ class Reply:
         cancelled: Callable[[], bool],
         constraint: Constraint | None = None,
         token_bytes: Callable[[list[int]], bytes] | None = None,  # to report log-probabilities
+        loops: LoopDetector | None = None,
     ) -> None:
         self.room = limit  # how many more tokens it may gain
         self.finish_reason: FinishReason | None = None
@@ -56,13 +58,18 @@ class Reply:
         continued = bool(prompt.continued)
         channels = Channels(continued, prompt.in_reasoning) if prompt.channels else None
         self._spans = SpanStream(
-            request.stop, prompt.reasoning_marks, prompt.in_reasoning, channels, continued
+            request.stop, prompt.reasoning_marks, prompt.in_reasoning, channels, continued, loops
         )
         self._index = 0
         self._guesses: tuple[Guess, ...] = ()
         self._lookahead_rows = 0
         self._path: list[int] = []
         self._tokens: list[Token] = []
+
+    @property
+    def looped(self) -> bool:
+        """Whether it was cut for repeating itself."""
+        return self._spans.looped and self.finish_reason == "length"
 
     def extend(self, tree: Tree, verdict: Verdict, path: list[int]) -> list[int]:
         """Take the path's tokens and then the target's own, up to the reply's end if it comes."""
@@ -156,7 +163,7 @@ class Reply:
         self.room -= 1
         if self._spans.stopped:
             self.finish_reason = "stop"
-        elif self.room == 0:
+        elif self.room == 0 or self._spans.looped:
             self.finish_reason = "length"
 
     def _show_rejected(self, branch: list[int]) -> None:

@@ -23,6 +23,8 @@ from engine.sampling.guidance import Guidance
 from engine.sampling.sampler import Sampler
 from engine.target.model import Model, Shape
 from engine.text.prompt import Prompt
+from engine.text.repetition import LoopDetector
+from engine.text.tools import ToolFormat
 
 PREDICTED_CHARACTERS = 100_000  # indexing more would hold up the replies that are running
 
@@ -53,6 +55,7 @@ class SequenceFactory:
     replies: ReplyStore
     saved_replies: ReplyStore
     guidance: Guidance
+    tool_format: ToolFormat | None
 
     def prepare(self, speculation: Speculation) -> tuple[Notice, ...]:
         loaded = set(self.registry.loaded.values())
@@ -99,6 +102,7 @@ class SequenceFactory:
             cancelled=cancelled,
             constraint=sampler.constraint,
             token_bytes=token_bytes,
+            loops=self._loop_detector(request),
         )
         context.note_parting(parting)
         drafts = Drafts(
@@ -123,6 +127,15 @@ class SequenceFactory:
         if request.saved:
             return self.saved_replies
         return None if request.private else self.replies
+
+    def _loop_detector(self, request: Request) -> LoopDetector | None:
+        if request.max_tokens or not request.stops_loops:
+            return None
+        return LoopDetector(
+            [message.text for message in request.messages],
+            tool_format=self.tool_format if request.tools else None,
+            is_structured=bool(request.schema) or request.tool_choice.is_forced,
+        )
 
     def _prediction(self, request: Request, prompt: Prompt) -> SuffixAutomaton:
         text = request.prediction[:PREDICTED_CHARACTERS].encode(errors="replace").decode()

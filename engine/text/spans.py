@@ -8,6 +8,7 @@ import regex
 
 from engine.records import Kind, Span
 from engine.text.harmony import Channels
+from engine.text.repetition import LoopDetector
 
 _CLUSTER = regex.compile(r"\X")
 _MAY_BE_JOINED = ("So", "Sk", "Mn", "Mc", "Cf")  # Unicode categories of emoji, marks and joiners
@@ -21,7 +22,9 @@ class SpanStream:
         in_reasoning: bool = False,
         channels: Channels | None = None,
         continued: bool = False,  # whether text precedes it, so that leading space counts
+        loops: LoopDetector | None = None,
     ) -> None:
+        self.looped, self._loops = False, loops
         self.stopped: str | None = None  # the stop text that ended the answer
         self._stops = stops  # they end the answer, never the reasoning
         self._channels = channels
@@ -49,6 +52,9 @@ class SpanStream:
             self._join(replace(span, text=text))
             self._follow_marks()
             self._cut_at_stop()
+            # Token by token, so that where a loop is cut does not depend on what was drafted.
+            if self._loops and self._loops.add(text, self._in_reasoning):
+                self.looped = True
 
     def take(self, last: bool = False) -> tuple[Span, ...]:
         """All that can be shown now or, on the `last` call, all that is left."""
