@@ -1,6 +1,7 @@
 """A head as one zip file: config.json, its weights, and its record without what is private."""
 
 import json
+import lzma
 import shutil
 import stat
 import zipfile
@@ -20,8 +21,8 @@ from models.weights import weight_files
 MAX_BYTES = 16 * 10**9
 MAX_JSON_BYTES = 16 * 10**6
 MAX_EXPANSION = 20  # weights hardly compress
-# The last two are what zipfile raises for a password and for an unknown compression.
-DAMAGE = zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError, NotImplementedError
+# The last is what zipfile raises for a password and for an unknown compression.
+DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, ValueError, RuntimeError)
 
 
 def export_head(head: OwnHead, path: Path) -> None:
@@ -54,6 +55,10 @@ def unpack_head(path: Path, folder: Path) -> None:
                 with archive.open(member) as source, (folder / name).open("wb") as file:
                     shutil.copyfileobj(source, file)
     except DAMAGE as error:
+        raise _refusal(path, f"it cannot be unpacked: {error}") from error
+    except OSError as error:
+        if error.errno:  # the disk's; bzip2 reports damage without a number
+            raise
         raise _refusal(path, f"it cannot be unpacked: {error}") from error
 
 

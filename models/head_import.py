@@ -10,6 +10,7 @@ from models.base.errors import HunchError
 from models.base.home import hunch_home, make_folder
 from models.checkpoint import CONFIG, Checkpoint, read_checkpoint
 from models.defaults import default_drafter
+from models.finite import check_weights
 from models.head_archive import unpack_head
 from models.head_choice import choose_head, pair_drafter
 from models.head_fit import check_fit
@@ -56,6 +57,7 @@ def _import_folder(folder: Path, name: str, model: str | None) -> Imported:
         raise HunchError(f"{name} is a whole model, not a head; add its folder as a model.")
     targets = [locate(model, download=False)] if model else _models_of(found)
     kind = check_fit(found, targets[0])
+    check_weights(found)
     files = [folder / CONFIG, *{tensor.file for tensor in found.tensors.values()}]
     head = _copy_here(files, targets[0])
     if head is None:

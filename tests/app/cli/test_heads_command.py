@@ -12,10 +12,14 @@ import pytest
 from engine.doctor.weights import write_head
 from engine.engine import Engine
 from engine.request import Speculation
+from models.base.errors import HunchError
+from models.checkpoint import read_checkpoint
+from models.finite import check_weights
 from models.folders import remember_folder
 from models.head_library import add_head, heads_that_learnt_from, record_verdict
 from models.head_record import HeadRecord, Speeds, Verdict
 from models.locate import locate
+from models.torch_files import read_torch_file
 from tests import tiny
 from tests.mock_hub import empty_machine
 
@@ -204,3 +208,43 @@ def test_a_head_that_fails_half_written_leaves_nothing(move_to, tiny_llama):
     with pytest.raises(OSError):
         add_head(locate(tiny_llama), HeadRecord("eagle"), write)
     assert list(home.glob("drafters/*/*")) == []
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_LZMA, zipfile.ZIP_BZIP2, zipfile.ZIP_DEFLATED])
+def test_damage_inside_any_compression_is_refused(hunch, move_to, weights, tmp_path, method):
+    move_to("home")
+    file = tmp_path / "head.zip"
+    with zipfile.ZipFile(file, "w", method) as archive:
+        archive.write(weights / "config.json", "config.json")
+    data = file.read_bytes()
+    file.write_bytes(data[:50] + b"\xff" * 20 + data[70:])
+    run = hunch("models", "import", file)
+    assert run.status == 2 and "cannot be unpacked" in run.err
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("value", ["nan", "-inf", "65000"])
+def test_only_a_head_with_finite_weights_is_imported(
+    hunch, move_to, weights, tmp_path, tiny_llama, dtype, value
+):
+    mx, home, folder = tiny.mx, move_to("home"), shutil.copytree(weights, tmp_path / "head")
+    tensors = mx.load(str(weights / "model.safetensors"))
+    name = max(name for name, tensor in tensors.items() if tensor.ndim == 1)  # never packed
+    tensors[name] = tensors[name].at[-1].add(float(value)).astype(getattr(mx, dtype))
+    mx.save_safetensors(str(folder / "model.safetensors"), tensors)
+    run = hunch("models", "import", folder, "--model", tiny_llama)
+    is_finite = value == "65000"
+    assert run.status == (0 if is_finite else 2)
+    assert (f"not finite numbers, in {name!r}" in run.err) != is_finite
+    assert bool(list(home.glob("drafters/*"))) == is_finite
+
+
+def test_a_pickled_head_is_checked_too(tmp_path):
+    folder = shutil.copytree(FIXTURES / "eagle/original1", tmp_path / "head")
+    check_weights(read_checkpoint(folder, "head", drafter=True))
+    tensor = next(iter(read_torch_file(folder / "pytorch_model.bin").values()))
+    with tensor.file.open("r+b") as file:
+        file.seek(tensor.start)
+        file.write(b"\xff" * 4)  # a NaN in every type
+    with pytest.raises(HunchError, match="not finite"):
+        check_weights(read_checkpoint(folder, "head", drafter=True))
