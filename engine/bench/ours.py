@@ -1,6 +1,6 @@
 """Times the engine's own arms."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 import mlx.core as mx
 
@@ -8,7 +8,7 @@ from engine.bench.meter import held_bytes, meter
 from engine.bench.plan import Arm, BenchPlan, PlannedRun
 from engine.bench.results import RunResult
 from engine.bench.trials import Trials
-from engine.compare.verdict import NARROWEST_TIE, WIDEST_TIE, effective_temperature
+from engine.compare.verdict import NARROWEST_TIE, WIDEST_TIE, effective_temperature, margins_of
 from engine.drafter_table import NEURAL
 from engine.engine import Engine
 from engine.records import Notice, Round
@@ -59,16 +59,15 @@ class OurArms:
             peak_bytes=self._weights[_weights_of(turn.arm)] + run.working_bytes,
             drafts=drafts,
             network=next((source for source in sources if source in NEURAL), None),
-            close_calls=tuple(self._close_calls(plan, rounds)),
+            margins=margins_of(rounds),
+            temperature=effective_temperature(plan.sampling),
+            widest_tie=self._widest_tie(),
             comparable=plan.greedy or plan.acceptance == "coupled",
         )
 
-    def _close_calls(self, plan: BenchPlan, rounds: list[Round]) -> Iterator[int]:
+    def _widest_tie(self) -> float:
         is_exact = precision(self._engine) == "float32" and not self._engine.target.kv_bits
-        limit = NARROWEST_TIE if is_exact else WIDEST_TIE
-        scale = effective_temperature(plan.sampling) or 1  # from scores to logits
-        tokens = (token for round_ in rounds for token in round_.tokens)
-        return (at for at, token in enumerate(tokens) if scale * token.gap <= limit)
+        return NARROWEST_TIE if is_exact else WIDEST_TIE
 
 
 def precision(engine: Engine) -> str:

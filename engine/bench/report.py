@@ -135,7 +135,7 @@ def _as_text(cell: str) -> str:
 
 def _raw(run: RunResult) -> dict[str, Any]:
     fields = asdict(run) | {"tokens_per_second": run.tokens_per_second}
-    del fields["drafts"]
+    del fields["drafts"], fields["margins"]
     return fields | {
         "drafted": [len(draft.parents) for draft in run.drafts],
         "accepted": [len(draft.path) for draft in run.drafts],

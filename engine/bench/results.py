@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import zip_longest
 from statistics import geometric_mean, median
 from typing import Any, Literal, TypeVar
 
 from engine.bench.plan import OUR_PLAIN, PEER_PLAIN
+from engine.compare.verdict import WIDEST_TIE, Margin, first_difference, judge_difference
 from engine.records import Notice
 from engine.summary import DraftShape, Speed, acceptance_by_depth
 
@@ -56,7 +56,9 @@ class RunResult:
     peak_bytes: int  # this arm's own weights and working memory; 0 if they are unknown
     drafts: tuple[DraftShape, ...] = ()  # one for each of the passes
     network: str | None = None  # the drafter with weights that drafted, if any did
-    close_calls: tuple[int, ...] = ()  # the tokens whose choice rounding could have flipped
+    margins: tuple[Margin, ...] = ()  # one for each token, if the arm is ours
+    temperature: float = 0.0  # at which they were chosen
+    widest_tie: float = WIDEST_TIE  # in logits, at its precision
     comparable: bool = True  # whether it must equal plain decoding's; not with other random draws
     allowed_seconds: float | None = None  # in a replay: what its passes and drafts cost alone
     gguf: str | None = None  # the file that llama.cpp ran, if the arm is llama.cpp's
@@ -171,14 +173,14 @@ def _overall_row(rows: list[ArmFigures], runs: list[RunResult]) -> ArmFigures:
 
 
 def _match(run: RunResult, plain: RunResult) -> Match | None:
-    """Only the first difference counts: after it, the two continue different texts."""
     if run is plain or not (run.comparable and plain.comparable):
         return None
-    pairs = enumerate(zip_longest(run.token_ids, plain.token_ids))
-    first_difference = next((at for at, (ours, theirs) in pairs if ours != theirs), None)
-    if first_difference is None:
+    position = first_difference(run.token_ids, plain.token_ids)
+    if position is None:
         return "identical"
-    return "tie" if first_difference in run.close_calls + plain.close_calls else "different"
+    widest = min(run.widest_tie, plain.widest_tie)
+    verdict = judge_difference(position, run.margins, plain.margins, run.temperature, widest)
+    return "tie" if verdict.outcome == "tie" else "different"
 
 
 def _worst(matches: Iterable[Match | None]) -> Match | None:

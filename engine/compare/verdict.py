@@ -1,11 +1,12 @@
 """Whether two replies to one prompt agree, and if not, whether rounding explains it."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from itertools import zip_longest
+from typing import Literal, NamedTuple
 
-from engine.records import Round, Token
+from engine.records import Round
 from engine.request import Sampling
 from engine.summary import summarise
 
@@ -19,6 +20,13 @@ ORDINARY = (
     "That is ordinary in half precision, which a Mac uses. Both answers are equally the model’s."
 )
 GREEDY = 1e-5  # the sampler treats any lower temperature as 0
+
+
+class Margin(NamedTuple):
+    """How clearly one token was chosen: the fields of `Token` that tell a tie from a fault."""
+
+    gap: float
+    probability: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,34 +68,54 @@ def effective_temperature(sampling: Sampling) -> float:
     return 0.0 if temperature < GREEDY or sampling.top_p == 0 else temperature
 
 
+def margins_of(rounds: Sequence[Round]) -> tuple[Margin, ...]:
+    return tuple(Margin(t.gap, t.target_probability) for round_ in rounds for t in round_.tokens)
+
+
+def first_difference(ours: Sequence[int], theirs: Sequence[int]) -> int | None:
+    """Only this one counts: after it, two replies continue different texts."""
+    return next((at for at, (a, b) in enumerate(zip_longest(ours, theirs)) if a != b), None)
+
+
 def compare_replies(
     left: Sequence[Round], right: Sequence[Round], temperature: float
 ) -> MatchVerdict:
-    """Only the first difference counts: after it, the arms continue different texts."""
-    ours, theirs = ([token for r in arm for token in r.tokens] for arm in (left, right))
-    pairs = list(zip(ours, theirs, strict=False))
-    position = next((at for at, (a, b) in enumerate(pairs) if a.id != b.id), len(pairs))
-    choices = [tokens[position] for tokens in (ours, theirs) if position < len(tokens)]
-    if not choices:
+    ours, theirs = ([token.id for r in arm for token in r.tokens] for arm in (left, right))
+    position = first_difference(ours, theirs)
+    if position is None:
         same = len({(s.text, s.reasoning) for s in map(summarise, (left, right))}) == 1
-        return MatchVerdict("identical") if same else MatchVerdict("mismatch", position)
-    if len(choices) == 1 and (left if len(ours) == position else right)[-1].finish_reason != "stop":
-        return MatchVerdict(
-            "mismatch", position
-        )  # only choosing the end token can end one arm early
+        return MatchVerdict("identical") if same else MatchVerdict("mismatch", len(ours))
+    for arm, tokens in ((left, ours), (right, theirs)):
+        # Only choosing the end token can end one arm early.
+        if len(tokens) == position and arm[-1].finish_reason != "stop":
+            return MatchVerdict("mismatch", position)
+    return judge_difference(position, margins_of(left), margins_of(right), temperature)
+
+
+def judge_difference(
+    position: int,
+    ours: Sequence[Margin],
+    theirs: Sequence[Margin],
+    temperature: float,
+    widest: float = WIDEST_TIE,
+) -> MatchVerdict:
+    """Whether rounding explains that two replies part there. Another program's has no margins."""
+    choices = [margins[position] for margins in (ours, theirs) if position < len(margins)]
+    if not choices:
+        return MatchVerdict("mismatch", position)
     scale = temperature or 1  # a sampled score is the logit over the temperature
-    gap = scale * max(token.gap for token in choices)
+    gap = scale * max(choice.gap for choice in choices)
     if not temperature:
         # A wrongly accepted token carries its row's gap, but its own probability is too low.
-        logprobs = [math.log(max(token.target_probability, 1e-30)) for token in choices]
+        logprobs = [math.log(max(choice.probability, 1e-30)) for choice in choices]
         gap = max(gap, max(logprobs) - min(logprobs))
-    limit = _tie_limit(pairs[:position], scale)
+    limit = min(_tie_limit(zip(ours[:position], theirs, strict=False), scale), widest)
     return MatchVerdict("tie" if gap <= limit else "mismatch", position, gap, limit)
 
 
-def _tie_limit(shared: Sequence[tuple[Token, Token]], scale: float) -> float:
+def _tie_limit(shared: Iterable[tuple[Margin, Margin]], scale: float) -> float:
     """How far the arms' gaps drifted apart while they agreed shows how coarse the rounding is."""
     drifts = [scale * abs(ours.gap - theirs.gap) for ours, theirs in shared]
     if sum(drift > 0 for drift in drifts) < DRIFTS_NEEDED:
         return WIDEST_TIE
-    return min(max(DRIFT_MARGIN * max(drifts), NARROWEST_TIE), WIDEST_TIE)
+    return max(DRIFT_MARGIN * max(drifts), NARROWEST_TIE)
