@@ -42,7 +42,8 @@ class ReplyView:
         terminal = self._aside if reasoning else self._out
         if terminal is not self._open_line:
             self.end_line()
-        terminal.write(text, "dim" if reasoning else STYLES[kind])
+        style = "dim" if reasoning else STYLES[kind]
+        terminal.write(text, style, keep_returns=not terminal.is_terminal)
         self._open_line = None if text.endswith("\n") else terminal
 
 

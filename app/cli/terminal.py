@@ -24,9 +24,10 @@ _VISIBLE_CONTROLS = {
 class Terminal(Console):
     """A standard stream, styled only where a person is looking at it."""
 
-    def write(self, text: str, style: str = "none") -> None:
+    def write(self, text: str, style: str = "none", *, keep_returns: bool = False) -> None:
         """Write at once, with no markup, wrapping or tab expansion."""
-        text = inert(text).encode(self.encoding, errors="replace").decode(self.encoding)
+        text = "\r".join(map(inert, text.split("\r"))) if keep_returns else inert(text)
+        text = text.encode(self.encoding, errors="replace").decode(self.encoding)
         self.print(Segments([Segment(text, Style.parse(style))]), end="", crop=False)
 
     def write_line(self, text: str = "", style: str = "none") -> None:

@@ -17,7 +17,7 @@ CHECK_EVERY = 200  # characters
 
 _NUMBER = re.compile(r"\d{1,18}")
 _TABLE_OR_CODE = re.compile(r"[|\t{}]|</|[;,]\n")
-_SENTENCE_END = re.compile(r"[^\W\d]{2}[.!?…]+\s|[。！？]")
+_SENTENCE_END = re.compile(r'(?:[^\W\d]{2}|\w [^\W\d]+ 0)[)*"”]*[.!?…]+\s|[。\uff01\uff1f]')
 _LINE_OF_WORDS = re.compile(r"\n[\W\d]{0,8}+(?:[^\W\d]++[ '’]){3,}+[^\W\d]++ *+\n")
 
 

@@ -9,6 +9,7 @@ from tests import tiny
 from tests.tiny import mx
 
 WIDTH = 384  # of the vocabulary and of the hidden state
+LOOP = ["Wait, that cannot be the whole of it, so I had better ", "check all of it once more. "]
 
 _REFUSE = "{{ raise_exception('refused') }}"
 # Like Qwen3.8's: one system message, first; a question; three levels of effort; opens `<think>`.

@@ -7,6 +7,7 @@ import pytest
 
 from app.cli.reply_view import ReplyView
 from engine.request import Attachment, Message, Request, Sampling, Speculation
+from tests.engine.reciter import LOOP, write_reciter
 
 
 def test_a_real_model_answers_alike_as_text_and_as_json(hunch, smol):
@@ -102,3 +103,17 @@ def test_a_schema_file_shapes_the_answer_or_is_refused_before_loading(hunch, tin
     refused = hunch("generate", "Hi", "-m", tmp_path / "no model", "--schema", file)
     assert refused.status == 2
     assert '"not"' in refused.err
+
+
+def test_a_loop_is_cut_and_said_to_be_unless_there_is_a_limit(hunch, tmp_path):
+    ask = "generate", "Hi", "--model", write_reciter(tmp_path, LOOP), "--drafter", "none", "--json"
+    cut, limited = hunch(*ask), hunch(*ask, "--max-tokens", 70)
+    assert (cut.status, json.loads(cut.out)["finish_reason"]) == (0, "length")
+    assert len(json.loads(cut.out)["token_ids"]) < len(json.loads(limited.out)["token_ids"]) == 70
+    assert "kept repeating itself" in cut.err and "repeating" not in limited.err
+
+
+def test_a_piped_reply_keeps_its_carriage_returns(hunch, tmp_path):
+    model = write_reciter(tmp_path, ["a,b\r", "\nc,d\r\n"])
+    run = hunch("generate", "Hi", "--model", model, "--drafter", "none", "--max-tokens", 2)
+    assert run.out == "a,b\r\nc,d\r\n"
