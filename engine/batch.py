@@ -90,13 +90,16 @@ class Batch:
         return ticket
 
     def step(self) -> list[tuple[Ticket, Event]]:
-        """Admit what fits, read at most one chunk of one prompt, and play one round."""
+        """Admit what fits, read at most one chunk of one prompt, and play one round.
+
+        If it raises, no event is lost: the next step hands them over.
+        """
         self._advance()
-        events, self._outbox = self._outbox, []
-        ended = any(isinstance(event, End) for _, event in events)
+        ended = any(isinstance(event, End) for _, event in self._outbox)
         if ended and time.monotonic() - self._saved > SAVE_EVERY:
-            self.save()
             self._saved = time.monotonic()
+            self.save()
+        events, self._outbox = self._outbox, []
         return events
 
     def stream(
@@ -130,7 +133,11 @@ class Batch:
 
     def _advance(self) -> None:
         is_alone = self.running + self.waiting <= 1
-        self._scheduler.step(1 if is_alone or self.limit else max(self.slots, 1))
+        try:
+            slots = 1 if is_alone or self.limit else max(self.slots, 1)
+        except HunchError:  # the disk is too full for the probe, so requests queue for now
+            slots = 1
+        self._scheduler.step(slots)
 
 
 def play_out(batch: Batch) -> dict[Ticket, list[Round]]:

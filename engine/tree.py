@@ -1,5 +1,6 @@
 """The draft tree. A chain is a tree without forks; speculation off is the empty tree."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -129,6 +130,12 @@ def subtree(nodes: Sequence[Node], keep: Iterable[int]) -> list[Node]:
         place[index] = len(kept)
         kept.append(nodes[index]._replace(parent=place[nodes[index].parent]))
     return kept
+
+
+def check_finite(chances: Iterable[float]) -> None:
+    """Half precision can overflow, and one NaN would spoil for good all that learns from it."""
+    if not math.isfinite(sum(chances)):
+        raise FloatingPointError("its scores are not finite numbers")
 
 
 def ints(array: mx.array) -> list[int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from queue import SimpleQueue
 
@@ -42,6 +43,7 @@ class Dispatcher:
         self._pending: set[_Submission] = set()  # submitted, and not yet in the batch
         self._tokenized: SimpleQueue[_Submission | None] = SimpleQueue()
         self._listeners: dict[Ticket, OnEvent] = {}
+        self._deaf: set[Ticket] = set()  # whose listeners have raised, and so missed an event
         self._last_step_failed = False
 
     @property
@@ -122,7 +124,10 @@ class Dispatcher:
         request, cancelled, on_event = submission.request, submission.cancelled, submission.on_event
         try:
             if prompt := submission.prompt.result():
-                self._listeners[self._batch.add(request, cancelled, on_event, prompt)] = on_event
+                ticket: Ticket = self._batch.add(
+                    request, lambda: ticket in self._deaf or cancelled(), on_event, prompt
+                )
+                self._listeners[ticket] = on_event
                 return
         except HunchError as error:
             on_event(error)
@@ -137,7 +142,7 @@ class Dispatcher:
         except Exception as error:
             if self._last_step_failed:
                 raise
-            # The batch has failed the requests that it was running, and can take new ones.
+            # The batch keeps its events for the next step, and can take new requests.
             record_defect(error)
             self._last_step_failed = True
             return
@@ -147,6 +152,21 @@ class Dispatcher:
                 record_defect(event)
             if isinstance(event, HunchError) and not isinstance(event, RequestError):
                 event = ApiError(500, str(event))  # the request was valid, so the fault is ours
-            self._listeners[ticket](event)
+            self._tell(ticket, event)
             if isinstance(event, End):
                 del self._listeners[ticket]
+                self._deaf.discard(ticket)
+
+    def _tell(self, ticket: Ticket, event: Event) -> None:
+        """A listener that raises fails its own request, and costs the others no event."""
+        listener = self._listeners[ticket]
+        if ticket in self._deaf and not isinstance(event, End):
+            return
+        try:
+            listener(event)
+        except Exception as error:  # noqa: BLE001 - the caller's code
+            record_defect(error)
+            self._deaf.add(ticket)
+            if not isinstance(event, End):
+                with suppress(Exception):
+                    listener(ApiError(500, str(explain(error))))

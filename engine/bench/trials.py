@@ -1,6 +1,7 @@
 """Replies that are being timed, and so must not gain from an earlier run of their prompt."""
 
 from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
 
 from engine.engine import Engine
 from engine.governor.statistics import DrafterStatistics
@@ -23,7 +24,9 @@ class Trials:
     def generate(
         self, engine: Engine, request: Request, cancelled: Callable[[], bool] = lambda: False
     ) -> Iterator[Round | Notice]:
-        return engine.generate(request, cancelled, self.statistics(request))
+        """A drafter that fails is an error, or plain decoding would be timed in its name."""
+        strict = replace(request, drops_drafters=False)
+        return engine.generate(strict, cancelled, self.statistics(request))
 
     def statistics(self, request: Request) -> DrafterStatistics:
         if len(self._before) >= MAX_TRIALS:

@@ -13,11 +13,14 @@ import mlx.core as mx
 from engine.cpu import blas
 from engine.decode.measure import measure_costs, measure_draft
 from engine.drafters.protocol import Drafter
-from engine.governor.costs import FORK_ROWS, Costs
+from engine.governor.costs import FORK_ROWS, Costs, DraftCost
 from engine.target.model import Model
+from models.base.faults import is_disk_full, is_out_of_memory
 from models.base.home import hunch_home
 from models.base.stored import Fields, Format, StoredError
 from models.identity import digest, fingerprint
+
+PRESUMED_STEP = 0.1  # of a plain step, for a drafter that could not be timed
 
 
 @dataclass(frozen=True)
@@ -57,13 +60,22 @@ class Calibration:
             if drafter.neural and drafter.key not in self._costs.drafts:
                 self._on_step(0, 0)
                 with self._target.busy_for_now(True):
-                    self._costs.add_draft(drafter.key, measure_draft(self._target, drafter))
+                    self._costs.add_draft(drafter.key, self._draft_cost(drafter, self._costs))
         return self._costs
 
     def save(self) -> None:
         if self._costs is not None:
             with suppress(StoredError):  # a full or read-only disk must not cost the user a reply
                 FORMAT.write(self._file, _StoredCosts(self._costs))
+
+    def _draft_cost(self, drafter: Drafter, costs: Costs) -> DraftCost:
+        """A drafter that fails here is left to the reply, which times it or else drops it."""
+        try:
+            return measure_draft(self._target, drafter)
+        except Exception as error:
+            if is_out_of_memory(error) or is_disk_full(error):
+                raise
+            return DraftCost(PRESUMED_STEP * costs.plain(0), PRESUMED_STEP * costs.plain(0))
 
 
 def _calibration_file(target: Model) -> Path:

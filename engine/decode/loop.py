@@ -7,7 +7,7 @@ from engine.decode.sequence import Sequence
 from engine.decode.verify import accepted_path
 from engine.governor.governor import Governor
 from engine.records import Round
-from engine.tree import Tree
+from engine.tree import Tree, check_finite
 
 
 def play_round(
@@ -45,8 +45,11 @@ def _propose(sequences: list[Sequence], governor: Governor, neural: bool) -> Non
         for drafter in sequence.context.drafters:
             if drafter.neural == neural and (budget := sequence.drafts.budget(drafter)):
                 stopwatch = governor.stopwatch()
-                tree = sequence.context.state_of(drafter).propose(budget, sequence.sampler)
-                sequence.drafts.offer(drafter, tree, stopwatch)
+                try:
+                    tree = sequence.context.state_of(drafter).propose(budget, sequence.sampler)
+                    sequence.drafts.offer(drafter, tree, stopwatch)
+                except Exception as error:  # noqa: BLE001 - a drafter only guesses
+                    sequence.drop(drafter, error)
 
 
 def _launch_next(sequences: list[Sequence], passes: list[Pass], runner: ModelRunner) -> list[Pass]:
@@ -62,14 +65,26 @@ def _launch_next(sequences: list[Sequence], passes: list[Pass], runner: ModelRun
 
 def _commit(sequence: Sequence, scored: Pass, governor: Governor) -> Round:
     """Keep the accepted path: in the reply, in the cache and in the drafters."""
-    path = accepted_path(scored.tree, scored.verdict)
-    tokens = sequence.reply.extend(scored.tree, scored.verdict, path)
+    tree = _checked(sequence, scored.tree)
+    path = accepted_path(tree, scored.verdict)
+    tokens = sequence.reply.extend(tree, scored.verdict, path)
     rows = (0, *(node + 1 for node in path))[: len(tokens)]
     successors = scored.successors(rows)
     if sequence.pending is None:
         sequence.context.cache.commit(rows)
     sequence.context.advance(tokens, scored.hidden_at(rows), successors)
     return sequence.reply.close_round(governor.settle(sequence.drafts, tokens))
+
+
+def _checked(sequence: Sequence, tree: Tree) -> Tree:
+    """A lazy chain is first read with its verdict. If it is not finite, the root's row stands."""
+    if drafter := sequence.drafts.unread:
+        try:
+            check_finite(node.chance for node in tree.nodes)
+        except FloatingPointError as error:
+            sequence.drop(drafter, error)
+            return Tree.of()
+    return tree
 
 
 def _each(sequences: list[Sequence]) -> Iterator[Sequence]:

@@ -79,6 +79,8 @@ def measure_draft(target: Model, drafter: Drafter) -> DraftCost:
     forks = target.shape == Shape.TREE
 
     def seconds(depth: int) -> float:
+        for _, error in context.dropped:
+            raise error
         start = time.perf_counter()
         tree = context.state_of(drafter).propose(Budget(ROWS[-1] - 1, depth, forks), sampler)
         mx.eval(tree.tokens)

@@ -1,7 +1,12 @@
-"""Continuous batching: which requests run, whose prompt is read next, and what a failure ends."""
+"""Continuous batching: which requests run, whose prompt is read next, and what a failure ends.
+
+Every request ends exactly once, whatever raises. A failure ends one request at most, unless it is
+an interrupt or the recovery fails too.
+"""
 
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from engine.decode.loop import play_round
@@ -12,10 +17,15 @@ from engine.governor.mismatch import MismatchDetector
 from engine.governor.statistics import DrafterStatistics
 from engine.records import Notice, Round
 from engine.request import Request
+from engine.target.probe import describe
 from engine.text.prompt import Prompt
 from models.base.errors import HunchError
-from models.base.faults import FAULTS, explain, is_out_of_memory
+from models.base.faults import explain, is_out_of_memory
 from models.base.progress import OnProgress, Progress
+
+LOOPED = Notice(
+    "The reply was cut short, as it kept repeating itself; set a token limit to let it run on."
+)
 
 
 @dataclass(eq=False)
@@ -29,6 +39,7 @@ class ScheduledRequest:
     keeps_context: bool = True  # for later requests
     sequence: Sequence = field(init=False)
     chunks: Iterator[Progress] | None = None  # of the prompt, while some are unread
+    is_answered: bool = False  # its last round has gone out, so it can no longer fail
 
     @property
     def shares_context(self) -> bool:
@@ -45,65 +56,83 @@ class Scheduler:
     def step(self, slots: int) -> None:
         """Admit what fits, read at most one chunk of one prompt, and play one round."""
         try:
-            self._note_load()
-            self._admit(slots)
-            prefilling = any(each.chunks for each in self.running)
-            self._prefill()
-            self._decode(prefilling)
+            try:
+                self._note_load()
+                self._admit(slots)
+                prefilling = any(each.chunks for each in self.running)
+                self._prefill()
+                self._decode(prefilling)
+            except Exception as error:  # noqa: BLE001 - of no one request, but it may come again
+                for first in [*self.running, *self.waiting][:1]:
+                    self._fail(first, error)
         except BaseException as error:
-            # Any cache may be half written, and going on from one would change the answer.
-            for each in list(self.running):
-                self.end(each, explain(RuntimeError(repr(error))))
+            self._abandon(error)
             raise
 
     def end(self, scheduled: ScheduledRequest, error: HunchError | None = None) -> None:
-        if scheduled in self.running:
-            self.running.remove(scheduled)
-            if scheduled.shares_context and not error:
+        """Does nothing if it has ended. If this raises, it has ended or can be ended again."""
+        holder = self.running if scheduled in self.running else self.waiting
+        if scheduled not in holder:
+            return
+        if error and not scheduled.is_answered:
+            scheduled.on_event(error)
+        elif holder is self.running and not error:
+            self._keep(scheduled)
+        scheduled.on_event(None)
+        holder.remove(scheduled)
+        self._note_load()
+
+    def _keep(self, scheduled: ScheduledRequest) -> None:
+        """For later requests. This one needs nothing more of its context, so it does not fail."""
+        try:
+            if scheduled.shares_context:
                 scheduled.sequence.context.store_reply(scheduled.prompt)
                 self.factory.keep(scheduled.request, scheduled.sequence)
-        elif scheduled in self.waiting:
-            self.waiting.remove(scheduled)
-        else:
-            return
-        if error:
-            scheduled.on_event(error)
-        scheduled.on_event(None)
-        self._note_load()
+        except Exception as error:  # noqa: BLE001
+            self._make_room(error)
+            unkept = f"This chat's cache could not be kept ({describe(error)})"
+            scheduled.on_event(Notice(f"{unkept}, so the next reply starts later."))
 
     def _note_load(self) -> None:
         self.factory.target.set_busy(bool(self.running or self.waiting))
 
+    def _attend(
+        self, scheduled: ScheduledRequest, work: Callable[[ScheduledRequest], object]
+    ) -> None:
+        """Do work for one request, which alone ends if that fails."""
+        try:
+            work(scheduled)
+        except Exception as error:  # noqa: BLE001 - the request's owner is told
+            self._fail(scheduled, error)
+
     def _admit(self, slots: int) -> None:
         for new in list(self.waiting):
-            if len(self.running) >= slots:
-                break
-            try:
-                is_open = self._open(new)
-            except FAULTS as error:
-                self._fail(new, error)
-                continue
-            if is_open:
-                self.waiting.remove(new)
-                self.running.append(new)
-                self._begin_prefill(new, new.prompt)
-        for each in [each for each in self.waiting if each.cancelled()]:
-            self.end(each)
+            if len(self.running) < slots:
+                self._attend(new, self._open)
+        for each in list(self.waiting):
+            self._attend(each, self._end_if_cancelled)
 
-    def _open(self, new: ScheduledRequest) -> bool:
-        """False while another request reads the start of its prompt. Later ones may pass it."""
+    def _open(self, new: ScheduledRequest) -> None:
+        """Not while another request reads the start of its prompt. Later ones may pass it."""
         for notice in self.factory.prepare(new.request.speculation):
             new.on_event(notice)
         running = [each.sequence.context for each in self.running if each.shares_context]
         if new.shares_context and self.factory.should_wait(new.request, new.prompt, running):
-            return False
+            return
         waiting = [each.prompt for each in self.waiting if each is not new]
         new.sequence = self.factory.open(
             new.request, new.prompt, new.cancelled, new.statistics, running, waiting
         )
-        return True
+        self.waiting.remove(new)
+        self.running.append(new)
+        self._begin_prefill(new, new.prompt)
+
+    def _end_if_cancelled(self, scheduled: ScheduledRequest) -> None:
+        if scheduled.cancelled():
+            self.end(scheduled)
 
     def _begin_prefill(self, scheduled: ScheduledRequest, prompt: Prompt) -> None:
+        self._report_drops(scheduled)
         context, name = scheduled.sequence.context, self.factory.info.name
         cached = context.root
         if total := len(prompt.tokens) - 1 - cached:
@@ -113,19 +142,20 @@ class Scheduler:
 
     def _prefill(self) -> None:
         """Prompts take turns, so that a long one does not keep a short one waiting."""
-        unread = [(each, each.chunks) for each in self.running if each.chunks]
-        for first, chunks in unread[:1]:
+        unread = [each for each in self.running if each.chunks]
+        for first in unread[:1]:
             self.running.remove(first)
             self.running.append(first)
-            try:
-                first.on_progress(progress := next(chunks))
-            except FAULTS as error:
-                self._fail(first, error)
-            else:
-                first.chunks = None if progress.done == progress.total else chunks
-        for each, _ in unread:
-            if each.cancelled():
-                self.end(each)
+            self._attend(first, self._read_chunk)
+        for each in unread:
+            self._attend(each, self._end_if_cancelled)
+
+    def _read_chunk(self, scheduled: ScheduledRequest) -> None:
+        assert scheduled.chunks
+        scheduled.on_progress(progress := next(scheduled.chunks))
+        if progress.done == progress.total:
+            scheduled.chunks = None
+        self._report_drops(scheduled)
 
     def _decode(self, prefilling: bool) -> None:
         unsettled = {each.sequence: each for each in self.running if not each.chunks}
@@ -135,27 +165,74 @@ class Scheduler:
             for sequence, round_ in play_round(
                 list(unsettled), self._governor, self._runner, prefilling
             ):
-                scheduled = unsettled.pop(sequence)
-                scheduled.on_event(round_)
-                for notice in self._mismatches.review(sequence.drafts.trackers):
-                    scheduled.on_event(notice)
-                if round_.finish_reason:
-                    self.end(scheduled)
-        except FAULTS as error:
-            self._recover(list(unsettled.values()), error)
+                self._deliver(unsettled[sequence], round_)
+                del unsettled[sequence]
+                sequence.is_current = False
+        except Exception as error:  # noqa: BLE001 - a request's owner is told
+            try:
+                self._recover(list(unsettled.values()), error)
+            except Exception as second:  # noqa: BLE001 - some have not begun to reread
+                self._abandon(second)
+
+    def _deliver(self, scheduled: ScheduledRequest, round_: Round) -> None:
+        self._report_drops(scheduled)
+        scheduled.on_event(round_)
+        scheduled.is_answered = bool(round_.finish_reason)
+        for notice in self._mismatches.review(scheduled.sequence.drafts.trackers):
+            scheduled.on_event(notice)
+        if scheduled.sequence.reply.looped:
+            scheduled.on_event(LOOPED)
+        if scheduled.is_answered:
+            self.end(scheduled)
+
+    def _report_drops(self, scheduled: ScheduledRequest) -> None:
+        """Name the drafters that have failed, or raise if the request may not go on without."""
+        dropped = scheduled.sequence.context.dropped
+        while dropped:
+            drafter, error = dropped.pop(0)
+            scheduled.sequence.drafts.drop(drafter)
+            self._make_room(error)
+            failed = f"The {drafter.name} drafter failed ({describe(error)})"
+            if not scheduled.request.drops_drafters:
+                raise HunchError(f"{failed}; choose another drafter.") from error
+            going_on = "so this reply goes on without it; the answer is unaffected"
+            scheduled.on_event(Notice(f"{failed}, {going_on}."))
 
     def _recover(self, unsettled: list[ScheduledRequest], error: Exception) -> None:
-        """The request at fault ends, or the longest if the shared pass failed. The rest reread."""
+        """The request at fault ends, and the rest reread their text.
+
+        If the shared pass failed, the lazy chains that were part of it are blamed first, and
+        their drafters dropped. Failing those, the longest request ends.
+        """
         unsettled.sort(key=lambda each: (each.sequence.is_current, each.sequence.context.root))
-        self._fail(unsettled.pop(), error)
+        sequences = [each.sequence for each in unsettled]
+        lazy = [(each, drafter) for each in sequences if (drafter := each.drafts.unread)]
+        # An error with words of ours, such as for a lost rank, has a known cause.
+        if lazy and not sequences[-1].is_current and not isinstance(error, HunchError):
+            for sequence, drafter in lazy:
+                sequence.drop(drafter, error)
+        elif unsettled:
+            self._fail(unsettled.pop(), error)
         for each in unsettled:
-            sequence = each.sequence
-            text = replace(each.prompt, tokens=sequence.context.tokens)
-            sequence.context = sequence.context.afresh(text)
-            sequence.pending, sequence.is_current = None, False
-            self._begin_prefill(each, text)
+            self._attend(each, self._reread)
+
+    def _reread(self, scheduled: ScheduledRequest) -> None:
+        sequence = scheduled.sequence
+        text = replace(scheduled.prompt, tokens=sequence.context.tokens)
+        sequence.context = sequence.context.afresh(text)
+        sequence.pending, sequence.is_current = None, False
+        self._begin_prefill(scheduled, text)
+
+    def _abandon(self, error: BaseException) -> None:
+        """Any cache may be half written, and going on from one would change the answer."""
+        for each in list(self.running):
+            with suppress(Exception):  # the others must end too
+                self.end(each, explain(RuntimeError(repr(error))))
 
     def _fail(self, scheduled: ScheduledRequest, error: Exception) -> None:
+        self._make_room(error)
+        self.end(scheduled, explain(error))
+
+    def _make_room(self, error: Exception) -> None:
         if is_out_of_memory(error):
             self.factory.prefixes.clear()
-        self.end(scheduled, explain(error))

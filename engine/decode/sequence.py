@@ -10,6 +10,7 @@ from engine.decode.calibration import Calibration
 from engine.decode.reply import Reply
 from engine.decode.scoring import Pass
 from engine.drafters.ngram import index_prediction
+from engine.drafters.protocol import Drafter
 from engine.drafters.registry import DrafterRegistry
 from engine.drafters.replies import ReplyStore
 from engine.drafters.suffix_automaton import SuffixAutomaton
@@ -39,6 +40,11 @@ class Sequence:
     reply: Reply
     pending: Pass | None = None  # a plain step that was launched before its root was known
     is_current: bool = False  # stays set if its own part of a round fails
+
+    def drop(self, drafter: Drafter, error: Exception) -> None:
+        """Go on without a drafter that has failed."""
+        self.context.drop(drafter, error)
+        self.drafts.drop(drafter)
 
 
 @dataclass(frozen=True)

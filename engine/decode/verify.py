@@ -68,8 +68,10 @@ def _reject_or_keep(
     """Keep x with probability p(x) / q(x), else draw from max(0, p − q); the bonus from p."""
     p = mx.exp(logprobs[:-1])
     chance = sampler.uniform(root, len(chain))
-    kept = chance * _column(q, chain.tokens) < _column(p, chain.tokens)
-    residual = mx.maximum(p - q, 0)
+    # A drafter that has overflowed gives no distribution, so its row is drawn from p alone.
+    is_sound = mx.isfinite(q.sum(axis=-1)) & (_column(q, chain.tokens) > 0)
+    kept = is_sound & (chance * _column(q, chain.tokens) < _column(p, chain.tokens))
+    residual = mx.where(is_sound[:, None], mx.maximum(p - q, 0), p)
     # Where p and q differ by rounding alone, nothing is left over.
     residual = mx.where(residual.sum(axis=-1, keepdims=True) > 0, residual, p)
     remaining = mx.concatenate([mx.log(residual), logprobs[-1:]])

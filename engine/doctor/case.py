@@ -133,7 +133,7 @@ class SelfTestCase:
 
 
 def _request(sampling: Sampling, speculation: Speculation) -> Request:
-    return Request((Message("user", PROMPT),), sampling, speculation, LENGTH)
+    return Request((Message("user", PROMPT),), sampling, speculation, LENGTH, drops_drafters=False)
 
 
 def _describe(reply: Summary) -> str:

@@ -13,7 +13,7 @@ from engine.cache.layer import Layout
 from engine.drafters.protocol import Budget
 from engine.drafters.scorer import DraftScorer
 from engine.records import ROOT
-from engine.tree import Node, Tree, best_first, floats, ints, subtree
+from engine.tree import Node, Tree, best_first, check_finite, floats, ints, subtree
 
 BEAM = 4  # branches that grow at each level; so few rows cost little more than one
 CHILDREN = 6
@@ -50,6 +50,7 @@ def draft_tree(
             break
     tokens, parents, chances = (mx.concatenate(list(part)) for part in zip(*levels, strict=True))
     mx.eval(tokens, parents, chances, scorer.arrays)
+    check_finite(floats(chances))
     fields = zip(ints(tokens), ints(parents), floats(chances), strict=True)
     nodes = [Node(token, parent, min(chance, 1.0), source) for token, parent, chance in fields]
     return replace(Tree.of(subtree(nodes, best_first(nodes)[: budget.nodes])), levels=len(levels))

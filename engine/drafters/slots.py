@@ -14,7 +14,7 @@ from engine.records import ROOT
 from engine.sampling.processor import TokenHistory
 from engine.sampling.ranking import top
 from engine.sampling.sampler import Purpose
-from engine.tree import Node, Tree, chain_parents
+from engine.tree import Node, Tree, chain_parents, check_finite
 
 OFFERED = 8  # tokens that a slot offers to a tree
 
@@ -113,6 +113,7 @@ def _best_first(levels: list[Level], budget: Budget, source: str) -> Tree:
     mx.eval(levels)
     tokens: Any = [level.tokens.tolist() for level in levels]
     chances: Any = [level.chances.tolist() for level in levels]
+    check_finite(sum(row) for level in chances for row in level)
 
     def children(place: tuple[int, int]) -> Iterator[tuple[int, float, tuple[int, int]]]:
         slot, parent = place

@@ -17,4 +17,5 @@ def trial_requests(source: str) -> Iterator[Request]:
     """Sampled as the model recommends, and seeded, so that every head drafts for the same text."""
     speculation = Speculation("auto", drafter_model=source)
     for prompt in PROMPTS:
-        yield Request((Message("user", prompt),), Sampling(seed=0), speculation, TOKENS)
+        asked = (Message("user", prompt),)
+        yield Request(asked, Sampling(seed=0), speculation, TOKENS, drops_drafters=False)

@@ -14,7 +14,7 @@ from engine.governor.gate import Merged
 from engine.governor.parking import PARKED_AFTER, Probes
 from engine.governor.statistics import DrafterStatistics
 from engine.sampling.constraint import Constraint
-from engine.tree import Node, Tree, best_branch, best_first, path_chances, subtree
+from engine.tree import Node, Tree, best_branch, best_first, check_finite, path_chances, subtree
 
 TIMED_ROUNDS, TIMED_EVERY = 4, 32  # the host waits for a lazy chain in so many rounds of so many
 
@@ -43,10 +43,12 @@ class Drafts:
         self.neural = next((drafter for drafter in drafters if drafter.neural), None)
         mode = "greedy" if greedy else "sampled"
         self.trackers = {d: statistics.tracker(f"{d.key} {mode}") for d in drafters}
-        self._gate = statistics.gate(drafters, mode)
+        self._gate, self._gated = statistics.gate(drafters, mode), drafters
         self.round = -1
         self._probes = Probes()
         self._plain_rounds = 0  # in a row
+        self.offers: dict[Drafter, Tree] = {}
+        self._is_unread = False
 
     def begin(self, position: int, room: int) -> None:
         """Start a round that may give up to `room` tokens."""
@@ -54,7 +56,7 @@ class Drafts:
         self.position = position
         # The first token comes alone: it ends the prefill, and decoding is timed from it.
         self.max_depth = room - 1 if self.round else 0
-        self.offers: dict[Drafter, Tree] = {}
+        self.offers = {}
         self.lookahead: list[Node] = []
         self.depth = 0  # that the governor has bought of the neural drafter
         self.rows = 0  # that it has given to this sequence's tree
@@ -67,6 +69,22 @@ class Drafts:
         self._expected: dict[bool, Chances] = {}
         self._added: Chances | None = None
         self._is_unread = False
+
+    def drop(self, drafter: Drafter) -> None:
+        """Go on without a drafter, from any point in a round. Nothing learns from its offer."""
+        self.drafters = [each for each in self.drafters if each is not drafter]
+        self.trackers.pop(drafter, None)
+        self.offers.pop(drafter, None)
+        self._merged, self._orders = None, {}
+        if drafter is self.neural:
+            self.neural, self._is_unread = None, False
+        if not self.drafters:
+            self.is_governed, self.nodes = False, 0
+
+    @property
+    def unread(self) -> Drafter | None:
+        """The drafter whose lazy chain goes into this round's pass unchecked."""
+        return self.neural if self._is_unread else None
 
     @property
     def may_draft(self) -> bool:
@@ -98,7 +116,12 @@ class Drafts:
             self._neural_budget = self._budget(self.nodes if is_whole else depth)
 
     def offer(self, drafter: Drafter, tree: Tree, stopwatch: Callable[[], float]) -> None:
-        """Take a proposal. `stopwatch` gives the seconds since it was asked for."""
+        """Take a proposal. `stopwatch` gives the seconds since it was asked for.
+
+        It raises if the proposal is not finite. An `unread` one is for the caller to check.
+        """
+        if self.constraint or not drafter.neural:
+            check_finite(node.chance for node in tree.nodes)
         if tree.lookahead_rows:
             self.lookahead, tree = tree.lookahead, Tree.of(tree.guesses)
         if self.constraint:
@@ -212,6 +235,7 @@ class Drafts:
             self.neural_seconds = self.draft_cost(len(tree))
         elif tree.nodes:  # which waits for the device
             self.neural_seconds = stopwatch()
+            check_finite(node.chance for node in tree.nodes)
             levels = tree.levels or max(min(self._neural_budget.depth, MAX_DEPTH), *tree.depths)
             if not self._is_probing:  # a probe may have waited behind the target's pass
                 self.costs.saw_draft(drafter.key, levels, self.position, self.neural_seconds)
@@ -220,7 +244,7 @@ class Drafts:
     def _merge(self) -> Merged:
         if self._merged is None:
             offers = {d: self.trackers[d].calibrate(tree.nodes) for d, tree in self.offers.items()}
-            self._merged = self._gate.merge([offers.get(drafter, []) for drafter in self.drafters])
+            self._merged = self._gate.merge([offers.get(drafter, []) for drafter in self._gated])
         return self._merged
 
     def _ranked(self, forks: bool = True) -> list[Node]:

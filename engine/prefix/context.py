@@ -34,6 +34,7 @@ class Context:
         self.followers: Followers | None = None  # `recycle`'s shared table; None if private
         self.replies: ReplyStore | None = None  # that `ngram` draws on, and this reply will join
         self.fits: dict[str, RankingFits] = {}  # by drafter; how each neural one ranks its tokens
+        self.dropped: list[tuple[Drafter, Exception]] = []  # that nobody has been told of yet
         self._prompt = Prompt([])  # the latest
         self._resumed = 0  # where the reading of it began
         self._partings: list[int] = []
@@ -51,6 +52,13 @@ class Context:
 
     def state_of(self, drafter: Drafter) -> DrafterState:
         return self._states[drafter]
+
+    def drop(self, drafter: Drafter, error: Exception) -> None:
+        """Go on without a drafter that has failed. Its state may be half written, so it goes."""
+        self.dropped.append((drafter, error))
+        self._states.pop(drafter, None)
+        self._read_by.pop(drafter, None)
+        self._use([each for each in self.drafters if each is not drafter])
 
     def reusable(self, text: Text, drafters: Sequence[Drafter]) -> int:
         """How many of the text's tokens the target need not read again."""
@@ -115,7 +123,7 @@ class Context:
         """A context with the same drafters that has yet to read `prompt`."""
         context = type(self)(self.target)
         context.followers, context.replies = self.followers, self.replies
-        context.fits = self.fits
+        context.fits, context.dropped = self.fits, self.dropped
         context.open(prompt, self.drafters)
         return context
 
@@ -179,9 +187,6 @@ class Context:
         self.drafters = drafters
         self.taps = tuple({tap for drafter in drafters for tap in drafter.needs.taps})
         self.top = max((drafter.needs.top for drafter in drafters), default=0)
-        for drafter in drafters:
-            if drafter not in self._states:
-                self._states[drafter], self._read_by[drafter] = drafter.start(), 0
 
     def _observe(
         self,
@@ -191,7 +196,7 @@ class Context:
         checkpoint: bool = False,
     ) -> None:
         for drafter in self.drafters:
-            start = self._read_by[drafter]
+            start = self._read_by.get(drafter, 0)
             tokens = self.tokens[start:]
             seen = Seen(
                 start,
@@ -205,5 +210,10 @@ class Context:
                 self.replies,
                 self.fits.setdefault(drafter.key, {}),
             )
-            self._states[drafter].observe(seen)
-            self._read_by[drafter] = self.root
+            try:
+                if drafter not in self._states:
+                    self._states[drafter] = drafter.start()
+                self._states[drafter].observe(seen)
+                self._read_by[drafter] = self.root
+            except Exception as error:  # noqa: BLE001 - a drafter only guesses
+                self.drop(drafter, error)

@@ -9,9 +9,6 @@ from contextlib import contextmanager, suppress
 from models.base.errors import HunchError
 from models.base.home import hunch_home
 
-# What one request's input can bring about. MLX raises the last three.
-FAULTS = (HunchError, LookupError, ArithmeticError, MemoryError, RuntimeError, ValueError)
-
 DISK_FULL = "The disk is full; make room on it and try again."
 # MLX passes on its compiler's output, and SQLite has words of its own.
 FULL_DISK_WORDS = (os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT), "database or disk is full")

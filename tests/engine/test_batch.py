@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from engine.batch import End
 from engine.engine import Engine
 from engine.governor.statistics import DrafterStatistics
-from engine.records import Round
+from engine.records import Notice, Round
 from engine.summary import summarise
 from engine.target import wiring
 from models.base.errors import ContextFullError, HunchError
@@ -209,14 +209,16 @@ def test_a_bad_request_is_refused_alone(engine, tmp_path):
 
 
 @pytest.mark.parametrize("hook", ["propose", "observe"])
-def test_a_drafter_that_breaks_ends_only_its_own_request(engine, monkeypatch, hook):
+def test_a_drafter_that_breaks_is_dropped_and_fails_no_request(engine, monkeypatch, hook):
     run = Run(engine)
     before = run.add("the longest of the three", drafter="ngram", budget=2)
     bad, after = run.add("b", drafter="recycle", budget=2), run.add("c", drafter="none")
     run.step(4)
     monkeypatch.setattr(f"engine.drafters.recycle.RecycleDrafterState.{hook}", lambda *_: int("x"))
     run.finish()
-    assert "unexpected error (ValueError" in run.errors(bad)[0]
+    (notice,) = (event for event in run.events[bad] if isinstance(event, Notice))
+    assert "The recycle drafter failed (ValueError" in notice.text
+    assert run.tokens(bad) == mlx_lm_greedy(engine, "b", max_tokens=12)
     assert run.tokens(before) == mlx_lm_greedy(engine, "the longest of the three", max_tokens=12)
     assert run.tokens(after) == mlx_lm_greedy(engine, "c", max_tokens=12)
 

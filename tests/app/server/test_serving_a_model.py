@@ -9,6 +9,7 @@ import openai
 import pytest
 
 from app.server.dispatcher import Dispatcher
+from app.server.errors import ApiError
 from app.server.records import Counted, Offering
 from engine.batch import End
 from engine.engine import Engine
@@ -17,7 +18,8 @@ from engine.records import Round
 from engine.request import Message, Request, Sampling, Speculation
 from engine.summary import summarise
 from models.base.errors import ContextFullError
-from tests.app.server.harness import CHAT, PATIENCE, beside
+from tests.app.server.harness import CHAT, HELLO, MESSAGES, PATIENCE, RESPONSES, beside
+from tests.engine.reciter import LOOP, write_reciter
 
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # OpenAI's view of raw completions
 NGRAM = Speculation("ngram", budget=3)
@@ -167,3 +169,32 @@ def test_draining_finishes_earlier_requests_and_holds_later_ones_back(dispatcher
     while End() not in later:
         dispatcher.work()
     assert [type(event) for event in later].count(Round) == 4
+
+
+def test_a_listener_that_raises_fails_only_its_own_request(dispatcher):
+    broken, sound = [], []
+
+    def hear(event):
+        broken.append(event)
+        if isinstance(event, Round):
+            raise OSError("gone")
+
+    for listener, length in ((hear, 300), (sound.append, 4)):
+        asked = Request((Message("user", "a"),), speculation=NGRAM, max_tokens=length)
+        dispatcher.submit(asked, lambda: False, listener)
+    dispatcher.drain(lambda: False)
+    assert [type(event) for event in broken[-3:]] == [Round, ApiError, End]
+    assert (sound[-2].finish_reason, sound[-1]) == ("length", End())
+    assert not dispatcher.is_wanted
+
+
+def test_a_loop_is_cut_for_length_on_every_protocol(serve, tmp_path):
+    engine = Engine(write_reciter(tmp_path, LOOP))
+    dispatcher, plain = Dispatcher(engine.batch()), RequestOptions(speculation=Speculation("none"))
+    served = serve(Offering(engine.info, None, plain), dispatcher.submit)
+    bodies = {CHAT: {"messages": HELLO}, RESPONSES: {"input": "Hi"}, MESSAGES: {"messages": HELLO}}
+    clients = (partial(served.http.post, path, json=body) for path, body in bodies.items())
+    chat, response, message = (each.json() for each in beside(dispatcher, *clients))
+    assert chat["choices"][0]["finish_reason"] == "length"
+    assert (response["status"], message["stop_reason"]) == ("incomplete", "max_tokens")
+    assert chat["usage"]["completion_tokens"] == message["usage"]["output_tokens"] < 70
