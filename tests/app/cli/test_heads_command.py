@@ -229,7 +229,7 @@ def test_only_a_head_with_finite_weights_is_imported(
 ):
     mx, home, folder = tiny.mx, move_to("home"), shutil.copytree(weights, tmp_path / "head")
     tensors = mx.load(str(weights / "model.safetensors"))
-    name = max(name for name, tensor in tensors.items() if tensor.ndim == 1)  # never packed
+    name = max(name for name in tensors if name.endswith("norm.weight"))
     tensors[name] = tensors[name].at[-1].add(float(value)).astype(getattr(mx, dtype))
     mx.save_safetensors(str(folder / "model.safetensors"), tensors)
     run = hunch("models", "import", folder, "--model", tiny_llama)
