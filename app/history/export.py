@@ -7,10 +7,9 @@ from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from markdown_it import MarkdownIt
-
 from app.files import Files
 from app.history.codec import fields_of
+from app.history.inert_markdown import code_block, inert, literal_line, literal_text
 from app.history.records import EARLY_ENDINGS, Chat, Turn
 from engine.picture import Picture
 from models.base.home import save_as
@@ -20,7 +19,6 @@ JSON_VERSION = 1  # raised when a field goes or changes its meaning, not when on
 TURN_FIELDS = (
     "id", "parent", "question", "attachments", "answer", "reasoning", "state", "model", "rounds"
 )  # fmt: skip
-MARKS = re.compile(r"[\\`*_\[\]<>#&~|$]")
 ENDINGS = {**EARLY_ENDINGS, "streaming": "Still being written"}
 
 
@@ -50,7 +48,9 @@ def _json(chat: Chat) -> str:
 
 def _fields(turn: Turn) -> dict[str, object]:
     excerpts = turn.excerpts._asdict() if turn.excerpts.note else None
-    return {name: getattr(turn, name) for name in TURN_FIELDS} | {"excerpts": excerpts}
+    writers = [writer._asdict() for writer in turn.writers]
+    fields = {name: getattr(turn, name) for name in TURN_FIELDS}
+    return fields | {"excerpts": excerpts, "writers": writers}
 
 
 def _record(record: object) -> dict[str, object]:
@@ -64,9 +64,9 @@ def _data_url(picture: Picture) -> str:
 
 
 def _markdown(chat: Chat) -> Iterator[str]:
-    yield f"# {_escaped(chat.title)}"
+    yield f"# {literal_line(chat.title)}"
     if chat.system:
-        yield from ("## System prompt", _plain(chat.system))
+        yield from ("## System prompt", literal_text(chat.system))
     for turn in chat.turns:
         yield from _message("You", turn.question, turn.attachments)
         yield from _reply(turn)
@@ -77,52 +77,19 @@ def _markdown(chat: Chat) -> Iterator[str]:
 def _message(heading: str, text: str, files: Files) -> Iterator[str]:
     yield f"## {heading}"
     for file in files:
-        yield f"Attached: {_escaped(file.name)}"
-        yield f"![]({_data_url(file)})" if isinstance(file, Picture) else _fenced(file.text)
+        yield f"Attached: {literal_line(file.name)}"
+        yield f"![]({_data_url(file)})" if isinstance(file, Picture) else code_block(file.text)
     if text:
-        yield _plain(text)
+        yield literal_text(text)
 
 
 def _reply(turn: Turn) -> Iterator[str]:
-    yield f"## {_escaped(Path(turn.model).name) or 'Assistant'}"
+    models = ", then ".join(Path(writer.model).name for writer in turn.writers)
+    yield f"## {literal_line(models) or 'Assistant'}"
     if turn.excerpts.note:
-        yield f"*{_escaped(turn.excerpts.note)}*"
+        yield f"*{literal_line(turn.excerpts.note)}*"
     if turn.reasoning.strip():
-        yield from ("Reasoning:", _fenced(turn.reasoning))
-    yield _inert(turn.answer)
+        yield from ("Reasoning:", code_block(turn.reasoning))
+    yield inert(turn.answer)
     if turn.state in ENDINGS:
         yield f"*{ENDINGS[turn.state]}*"
-
-
-def _escaped(line: str) -> str:
-    return MARKS.sub(r"\\\g<0>", " ".join(line.split()))
-
-
-def _plain(text: str) -> str:
-    """Markdown that reads as this very text, with its line breaks and indents."""
-    lines = [_plain_line(line) for line in text.splitlines()]
-    return re.sub(r"(?<=[^\n])\n(?=[^\n])", "  \n", "\n".join(lines).strip("\n"))
-
-
-def _plain_line(line: str) -> str:
-    words = MARKS.sub(r"\\\g<0>", line.strip())
-    words = re.sub(r"^(\d+(?=[.)])|(?=[-+=:]))", r"\1\\", words)  # a list, a rule or a heading
-    indent = line[: len(line) - len(line.lstrip())].expandtabs(4) if words else ""
-    return "&nbsp;" * len(indent) + words
-
-
-def _fenced(text: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}text\n{text.strip(chr(10))}\n{fence}"
-
-
-def _inert(answer: str) -> str:
-    """An answer that would load an image, run markup or swallow what follows is fenced instead."""
-    parser = MarkdownIt("commonmark")
-    parser.validateLink = lambda url: True  # type: ignore[method-assign]
-    blocks = parser.parse(f"{answer}\n\n---")
-    pieces = [piece for block in blocks for piece in (block, *(block.children or ()))]
-    links = [str(piece.attrs["href"]) for piece in pieces if piece.type == "link_open"]
-    active = any(piece.type in ("html_block", "html_inline", "image") for piece in pieces)
-    web_only = all(link.lower().startswith(("http://", "https://")) for link in links)
-    return answer if web_only and not active and blocks[-1].type == "hr" else _fenced(answer)
