@@ -10,6 +10,7 @@ from app.background import in_background, reported
 from app.training import from_use, machine
 from app.training.verdict import verdict_lines
 from app.worker.pressure import memory_is_short
+from app.worker.process import EngineProcess
 from app.worker.protocol import Done, Event, Failed
 from app.worker.session import Session
 from engine.train.job import TrainingJob, TrainingProgress
@@ -21,6 +22,7 @@ RETRY_SECONDS = 3600  # after a failure
 OFF = "When the machine is idle and plugged in, Auto’s head learns from your saved replies."
 NO_MODEL = "Waiting for a model to be loaded."
 IN_USE = "Waiting until the machine is idle."
+LOADED_LATELY = "It loads the model again within an hour."
 ON_BATTERY = "Waiting for mains power."
 PHASES = {
     "write": "Reading your replies…",
@@ -41,6 +43,7 @@ class Learning(QObject):
         self._session = session
         self._cancel: Callable[[], None] | None = None
         self._not_before = time.monotonic() + IDLE_SECONDS
+        self._no_load_before = 0.0
         for used in (session.activity_changed, session.changed, session.server.changed):
             used.connect(self._wait)
         timer = QTimer(self, interval=CHECK_MS)
@@ -67,16 +70,22 @@ class Learning(QObject):
         self._session.forget()
 
     def check(self) -> None:
-        if not self.is_on or not self._session.info:
+        if not (self.is_on and self._has_model):
             self._hold(NO_MODEL if self.is_on else OFF)
             return
         model = self._session.model
         in_background(self, partial(_survey, model), partial(self._decide, model), self._fail)
 
+    @property
+    def _has_model(self) -> bool:
+        """Whether the model is loaded, or is loading for a round, or may be loaded for one."""
+        session = self._session
+        may_load = session.unloaded_idle and not session.cluster.is_chosen
+        return bool(session.info or session.learning or may_load)
+
     def _decide(self, model: str, job: TrainingJob | str) -> None:
         session = self._session
-        process = session.process
-        if not (self.is_on and session.info and process and session.model == model):
+        if not (self.is_on and self._has_model and session.model == model):
             return
         if isinstance(job, str):
             self._hold(job)
@@ -84,10 +93,22 @@ class Learning(QObject):
             return
         elif session.busy or time.monotonic() < self._not_before:
             self._hold(IN_USE)
+        elif not session.process and time.monotonic() < self._no_load_before:
+            self._hold(LOADED_LATELY)
         else:
+            process = session.process or self._load()
             number = process.submit(job, partial(self._on_event, model, job))
-            self._cancel = partial(process.cancel, number)
+            self._set_round(partial(process.cancel, number))
             self._show(PHASES["write"])
+
+    def _load(self) -> EngineProcess:
+        """Seldom, since the loaded model may be what makes memory short and ends the round."""
+        self._no_load_before = time.monotonic() + RETRY_SECONDS
+        return self._session.restart()
+
+    def _set_round(self, cancel: Callable[[], None] | None) -> None:
+        """Note what cancels the running round, or that none is running."""
+        self._cancel, self._session.learning = cancel, cancel is not None
 
     def _on_event(self, model: str, job: TrainingJob, event: Event) -> None:
         match event:
@@ -97,10 +118,10 @@ class Learning(QObject):
             case TrainingProgress() if event.phase in PHASES:
                 self._show(PHASES[event.phase])
             case Failed() if self._session.info:  # else the model was unloaded, which is no fault
-                self._cancel = None
+                self._set_round(None)
                 self._fail(HunchError(event.message))
             case Done() | Failed():
-                self._cancel = None
+                self._set_round(None)
                 self._wait()
                 self._show(IN_USE)
 
@@ -120,7 +141,7 @@ class Learning(QObject):
     def _hold(self, reason: str) -> None:
         if self._cancel:
             self._cancel()
-            self._cancel = None
+            self._set_round(None)
         self._show(reason)
 
     def _show(self, state: str) -> None:

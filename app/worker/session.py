@@ -38,6 +38,8 @@ class Session(QObject):
         self.progress: Progress | None = None  # set while a model or a drafter is on its way
         self.failure: str | None = None  # why no engine is running
         self.process: EngineProcess | None = None
+        self.learning = False  # whether a round of learning from use is running
+        self.unloaded_idle = False  # whether idleness alone is why no engine is running
         self._jobs: list[Job] = []
         self._proven = Speculation()  # the last choice that this model accepted
         self._by_request = False  # whether a served request chose the model, not the user
@@ -131,9 +133,16 @@ class Session(QObject):
         self.close()
         self.changed.emit()
 
+    def unload_idle(self) -> None:
+        """Unload for lack of use, unless learning from use is running. That may load it again."""
+        if not self.learning:
+            self.unload()
+            self.unloaded_idle = True
+
     def close(self, reason: Failed = CLOSED) -> None:
         process, self.process = self.process, None
         self.info = self.progress = None
+        self.unloaded_idle = False
         self.cluster.disconnected()
         if self._by_request:  # it may be what ran out of memory
             self.model, self._by_request = self.store.current.model, False

@@ -87,6 +87,26 @@ def test_it_runs_only_if_switched_on_idle_and_on_power(session, store_head, monk
     assert (call.cancelled, learner.state) == (True, learning.ON_BATTERY)
 
 
+def test_an_idle_model_stays_for_a_round_and_is_loaded_for_one(session, store_head):
+    store_head()
+    learner = Learning.of(session)
+    session.unload()  # by the user
+    learner.switch(True)
+    assert (session.process, learner.state) == (None, learning.NO_MODEL)
+    session.restart().load()
+    session.unload_idle()
+    learner.check()
+    learner.check()  # while it loads
+    session.process.load()
+    call = session.process.take()
+    session.unload_idle()
+    assert call.command.from_use and session.info and not call.cancelled
+    call.say(TrainingProgress("paused", 1, 0, 1, ()), Done())
+    session.unload_idle()
+    learner.check()
+    assert (session.process, learner.state) == (None, learning.LOADED_LATELY)
+
+
 def test_a_round_keeps_only_a_winner_and_a_reset_removes_it(session, store_head, tiny_llama):
     base, winner = store_head(), store_head(from_use=True)
     learner = Learning.of(session)
