@@ -37,6 +37,7 @@ class ChatPage(QWidget):
         self.finder = FindBar(conversation, Highlights(self.transcript))
         self.status_area = StatusArea(session, conversation)
         self.notices, self.errors = self.status_area.notices, self.status_area.errors
+        self.model_choice = self.status_area.model_choice
         self.composer = Composer(session)
         self.view_bar = ViewBar(session.store, commands)
         self.inspector = Inspector(session)
@@ -52,6 +53,8 @@ class ChatPage(QWidget):
     def escape(self) -> None:
         if self.conversation.busy:
             self.conversation.stop()
+        elif not self.model_choice.isHidden():
+            self.model_choice.dismiss()
         elif not self.composer.edit_bar.isHidden():
             self.composer.end_edit()
         else:
@@ -59,12 +62,14 @@ class ChatPage(QWidget):
 
     def regenerate(self, turn: Turn | None = None, varied: bool = False) -> None:
         self._again = partial(self.regenerate, turn, varied)
-        self.conversation.regenerate(turn, varied=varied)
+        if not self.model_choice.holds(self._again):
+            self.conversation.regenerate(turn, varied=varied)
         self.setFocus()
 
     def resume(self) -> None:
         self._again = self.resume
-        self.conversation.resume()
+        if not self.model_choice.holds(self._again):
+            self.conversation.resume()
         self.setFocus()
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
@@ -118,7 +123,10 @@ class ChatPage(QWidget):
         if edited:
             self.conversation.show_version(edited)
         place = self.conversation.turns.index(edited) if edited else None
-        self.conversation.ask(message.text, message.attachments, place)
+        if self.model_choice.holds(self._again):
+            self._give_back(Turn(message.text, attachments=message.attachments), place)
+        else:
+            self.conversation.ask(message.text, message.attachments, place)
 
     def _keep_draft(self) -> None:
         unsent = self.composer.unsent

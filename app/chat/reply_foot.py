@@ -1,6 +1,6 @@
 """The line under a reply: its versions, its figures, and what can be done with it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 
 from PySide6.QtCore import Qt, Signal
@@ -72,12 +72,19 @@ class ReplyFoot(QWidget):
 def _caption(turn: Turn) -> str:
     if turn.state == "streaming":
         return "Writing…" if turn.answer else "Thinking…" if turn.reasoning else ""
-    tokens, rate, speedup, _ = turn.figures
+    _, rate, speedup, _ = turn.figures
     parts = (
         EARLY_ENDINGS.get(turn.state),
-        short_name(turn.model),
-        tokens and f"{tokens:,} token{'s' * (tokens != 1)}",
+        *_credits(turn),
         rate and f"{rate:.1f} tok/s",
         speedup and f"{format_speedup(speedup)} speedup",
     )
     return "  ·  ".join(str(part).replace(" ", NO_BREAK) for part in parts if part)
+
+
+def _credits(turn: Turn) -> Iterator[str]:
+    """Each model and how much it wrote. The speed that follows in the caption is the last one's."""
+    for place, (model, tokens) in enumerate(turn.writers):
+        yield f"then {short_name(model)}" if place else short_name(model)
+        if tokens:
+            yield f"{tokens:,} token{'s' * (tokens != 1)}"

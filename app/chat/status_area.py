@@ -4,6 +4,7 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from app.chat.conversation import Conversation
+from app.chat.model_choice import ModelChoice
 from app.widgets.basics import button, column
 from app.widgets.status import Banner, Offer, ProgressView
 from app.worker.session import Session
@@ -31,10 +32,12 @@ class StatusArea(QWidget):
         self.full = Offer("notice", self.make_room, self.start_anew)
         self.go_on = button("Go on", self.resume_asked.emit)
         self.loop = Offer("notice", self.go_on)
+        self.model_choice = ModelChoice(session, conversation)
         self.notices, self.errors = Banner("notice"), Banner("error")
         self.storage = Banner("error")  # trouble with files, which only the user dismisses
         banners = self.storage, self.notices, self.errors
-        parts = self.progress, self.left_out, self.waiting, *banners, self.full, self.loop
+        offers = self.full, self.loop, self.model_choice
+        parts = self.progress, self.left_out, self.waiting, *banners, *offers
         self.setLayout(column(*parts, gap=GAP, margins=(0, 0, 0, GAP)))
         self._connect()
 

@@ -135,6 +135,7 @@ class MainWindow(QMainWindow):
         toolbar.drafter_picker.training_asked.connect(self.train)
         toolbar.model_picker.library_asked.connect(lambda: pages.open("models"))
         chat.welcome.library_asked.connect(lambda: pages.open("models"))
+        chat.model_choice.library_asked.connect(lambda: pages.open("models"))
         pages.training_asked.connect(self.train)
         chat.inspector.speed.diagnosis.training_asked.connect(self.train)
         chat.round_chosen.connect(self.show_round)
