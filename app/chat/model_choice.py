@@ -89,7 +89,7 @@ class ModelChoice(Offer):
             self.say(f"This chat’s model, {own}, is no longer installed.")
 
     def _name(self, way: QPushButton, verb: str, model: str) -> None:
-        name = self.fontMetrics().elidedText(model, Qt.TextElideMode.ElideMiddle, NAME_WIDTH)
+        name = self.fontMetrics().elidedText(model, Qt.TextElideMode.ElideRight, NAME_WIDTH)
         way.setText(f"{verb} {literal(name)}")
         way.setAccessibleName(f"{verb} {model}")
 

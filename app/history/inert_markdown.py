@@ -34,7 +34,7 @@ MARKS = rf"""
     | (?P<kept>\\[!-/:-@\[-`{{-~] | <{WEB}[^\s`\\<>@\[\]]*>)
     | (?P<code>(?P<ticks>`{{1,20}}+)(?!`)IN_CODE+?(?<!`)(?P=ticks)(?!`))
     | (?P<stray>`+)
-    | ^{CONTAINERS}\[(?=(?:\\\]|[^\]])*\]:)  # the definition of a reference or a footnote
+    | ^{CONTAINERS}\[(?=[^\]]*+(?:(?<=\\)\][^\]]*+)*\]:)  # defines a reference or a footnote
     | ^{CONTAINERS}<(?=[/!?]|[A-Za-z][\w-]*+(?![:@]))  # a block of HTML
     | (?P<tag><)(?=[/!?]|[A-Za-z][\w-]*+[\s/>]|[^\s<>:@]*+[:@])  # HTML, or a link in brackets
     | \[(?=(?:\\?\^|&)[^@]*@)  # a footnote's mark, in which code is read as text
@@ -51,8 +51,16 @@ PROSE, TABLE_PROSE = (
 MAY_BE_ACTIVE = re.compile(r"[<@]|\][(:]|://|&\S*;")
 TABLE_RULE = re.compile(r"^[ \t\v\f>|:]*-[ \t\v\f|:-]*$", re.MULTILINE)
 
-ODD_TASK = re.compile(rf"{CONTAINERS}\[[ xX]\]\s++(?:$|```|~~~|[-+*#>=:|_\s]+(?:\s|$)|>|\d+[.)])")
-EMPTY_ITEM = re.compile(r"[ \t>*+.)\d-]*[-+*.)][ \t]*\n[ \t>]*[ \t]")
+# A line of prose, with the next one, after which GitHub's blocks are not markdown-it's.
+ODD_LINES = re.compile(
+    rf"""{CONTAINERS}\[[ xX]\][^\S\n]++  # a task that is empty, or opens another block
+        (?:$|```|~~~|[-+*\#=:|_\s]++(?<=\s)|[-+*\#=:|_]+$|>|\d+[.)])
+    | [ \t>*+.)\d-]*[-+*.)][ \t]*\n[ \t>]*[ \t]$  # an empty item above a line of spaces
+    | {CONTAINERS}[\v\f]  # which GitHub takes for a space after an item's mark
+    | (?=.*\S)[^|\n]*\n(?=.*[|:])(?=.*-)[ \t\v\f>|:-]*$  # a table whose head has no pipe
+    """,
+    re.VERBOSE | re.MULTILINE,
+)
 TAB_IN_MARKS = re.compile(rf"{CONTAINERS}\t")
 FAR_QUOTE_MARK = re.compile(r"[ >]*    >")
 
@@ -116,13 +124,12 @@ def _is_ambiguous(lines: list[str], blocks: list[Token]) -> bool:
     if not (code or "```" in text or "~~~" in text):
         return False
     quotes = ([lines[number] for number in span] for span in _spans(blocks, "blockquote_open"))
-    prose = [number for number in range(len(lines)) if number not in code]
+    prose = (number for number in range(len(lines)) if number not in code)
     paragraph_ends = {span.stop for span in _spans(blocks, "paragraph_open")}
     return (
         any(block.level >= BLOCKS.options.maxNesting - 2 for block in blocks)
         or any(len(block.markup) > LONGEST_FENCE for block in blocks if block.type == "fence")
-        or any(ODD_TASK.match(lines[number]) for number in prose)
-        or any(EMPTY_ITEM.fullmatch("\n".join(lines[number : number + 2])) for number in prose)
+        or any(ODD_LINES.match("\n".join(lines[number : number + 2])) for number in prose)
         or any(span.start in paragraph_ends for span in _spans(blocks, "code_block"))
         or any(map(_is_uneven, quotes))
         or code != _code_lines(BLOCKS_AND_TABLES.parse(text))

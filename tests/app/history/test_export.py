@@ -75,6 +75,7 @@ def test_a_question_is_exported_as_ordinary_text(tmp_path, question):
 @example("[^`kim@a.test`]", "http://a.test/\v<img src=x>", f"{'`' * 300}\n<img src=x>")
 @example("> ```\n    > a\n> <img src=x>", "> > > \t<img src=x>", "")
 @example("  *   a\n    ```<img src=x>", "-\n   \n  ```", "")
+@example("a\n|-|\n-\n    <img src=x>", "1.   - [ ] # h\n    1. <img src=x>", "")
 @example("- [ ] \n\n  ~~~", "a|b\n-|-\n2. ```\n   ```\n   <img src=x>", "")
 def test_the_whole_document_is_inert_on_github(tmp_path_factory, first, second, other):
     turns = [turn(other, first, other), turn("Next", second)]
