@@ -9,6 +9,7 @@ from app.server.records import Listening
 from app.worker.protocol import Done, Failed, Load
 from engine.records import Kind, ModelInfo
 from engine.request import Request, Sampling
+from tests.app.history.samples import on_disk
 from tests.app.window.script import click, exchange, press, scripted, send, typed
 
 OTHER = "owner/model"  # the one that the window has loaded
@@ -77,6 +78,8 @@ def test_the_caption_credits_each_model_with_its_part(qtbot, window, chat):
             click(qtbot, window.chat.model_choice.go_on)
         answer(window)
     assert caption(window) == ["Reached the limit", "Own", "2 tokens", "then model", "2 tokens"]
+    (saved,) = on_disk(window.session.store.folder)
+    assert saved.turns[0].writers == chat.turns[0].writers and saved.model == OTHER
 
 
 def test_a_message_waits_in_the_composer_and_the_question_stays_with_its_chat(qtbot, window, chat):
