@@ -22,12 +22,18 @@ IS_HIDDEN = 'hidden="(?:1|true)"'
 UNCALCULATED = re.compile(
     r"<c(\s[^>]*+|)(?<!/)>\s*<f(\s[^>]*?|)(?:/>|>([^<]*)</f>)\s*(?:<v\s*/>|<v></v>)?\s*</c>"
 )
+BINARY = (
+    "In an .xlsb workbook, comments, drawings, colours and hidden sheets, rows and columns are "
+    "not read, and raised text is read as ordinary; save it as .xlsx."
+)
 RUN = re.compile(r"(<rPr>(?:[^<]++|<(?!/rPr>))*+</rPr>\s*<t[^>]*>)([^<]+)")
 SHIFTS = {'"superscript"': marks.RAISED, '"subscript"': marks.LOWERED}
 
 
 def prepare_workbook(package: Package) -> list[Sheet]:
     main = package.main_part("xl/workbook.xml")
+    if main.endswith(".bin"):
+        return [Sheet("", lines=[note(BINARY)])]
     relations = package.relations(main)
     sheets, cells, shows_readings = [], 0, False
     for tag in re.findall(r"<sheet\s[^>]*", with_prefix(package.read(main), "")):

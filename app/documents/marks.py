@@ -26,6 +26,7 @@ QUOTED_WORDS, QUOTED_CHARACTERS = 4, 60
 HEADER, FOOTER = "Page header:", "Page footer:"
 
 ANY_MARK = re.compile("[\ufdd0-\ufdef]")
+SHOWN = re.compile("[^\\s\ufdd0-\ufdef]")
 OMITTED = f"[{HIDDEN}-{SYMBOL}]"
 SHIFTED = re.compile(
     f"([{RAISED}{LOWERED}])([^{RAISED}{LOWERED}{END}]*(?:{END}\\1[^{END}]*)*){END}"
@@ -48,7 +49,7 @@ def comment(text: str, author: str = "", cell: str = "") -> str:
 
 def has_words(text: str) -> bool:
     """Whether it holds anything but marks and spaces."""
-    return bool(re.search("[^\\s\ufdd0-\ufdef]", text))
+    return bool(SHOWN.search(text))
 
 
 def resolve_marks(sections: Iterable[Section]) -> list[Section]:
@@ -56,19 +57,25 @@ def resolve_marks(sections: Iterable[Section]) -> list[Section]:
     places: dict[str, list[str]] = defaultdict(list)
     resolved = []
     for text, label in sections:
-        if ANY_MARK.search(text):
-            text = _written_out(text)
-            for found in re.finditer(f"({OMITTED})\\1*", text):
-                places[found[1]].append(label or _place(text, found.start()))
-            text = _without_marks(text)
+        text = _written_out(text)
+        if omitted := [mark for mark in OMISSIONS if mark in text]:
+            for mark in omitted:
+                runs = re.finditer(f"{mark}{mark}*", text)
+                places[mark] += (label or _place(text, run.start()) for run in runs)
+            text = _without_omissions(text)
         resolved.append(Section(text, label))
     notes = [note(f"{OMISSIONS[m]}: {_listed(places[m])}.") for m in OMISSIONS if m in places]
     return [*resolved, Section("\n".join(notes))]
 
 
 def _written_out(text: str) -> str:
-    text = re.sub(f" +{CLOSE}", CLOSE, SHIFTED.sub(_script, text))
-    return re.sub(f"{OPEN}(?<=[^\\s>]{OPEN})", " [", text).replace(OPEN, "[").replace(CLOSE, "]")
+    if END in text:
+        text = SHIFTED.sub(_script, text)
+    if OPEN in text:
+        text = re.sub(f"{OPEN}(?<=[^\\s>]{OPEN})", " [", text).replace(f" {CLOSE}", CLOSE)
+    for mark, written in {OPEN: "[", CLOSE: "]", RAISED: "", LOWERED: "", END: ""}.items():
+        text = text.replace(mark, written)
+    return text
 
 
 def _script(found: re.Match[str]) -> str:
@@ -95,14 +102,13 @@ def _place(text: str, index: int) -> str:
     return f"after “{' '.join(words[-QUOTED_WORDS:])}”"
 
 
-def _without_marks(text: str) -> str:
-    """With the emphasis and the paragraphs that held nothing else."""
-    text, count = re.subn(f"{OMITTED}+", HIDDEN, text)
-    if count:
-        for emphasis in ("***", "**", "*"):
-            text = text.replace(f"{emphasis}{HIDDEN}{emphasis}", HIDDEN)
-        text = re.sub(f"\n[# ]*{HIDDEN}[{HIDDEN} ]*\n(?=\n)", "", f"\n{text}\n\n")
-    return ANY_MARK.sub("", text).strip()
+def _without_omissions(text: str) -> str:
+    """Without their marks, and the emphasis and the paragraphs that held nothing else."""
+    text = re.sub(f"{OMITTED}{OMITTED}*", HIDDEN, text)
+    for emphasis in ("***", "**", "*"):
+        text = text.replace(f"{emphasis}{HIDDEN}{emphasis}", HIDDEN)
+    text = re.sub(f"\n[# ]*{HIDDEN}[{HIDDEN} ]*\n(?=\n)", "", f"\n{text}\n\n")
+    return text.replace(HIDDEN, "").strip()
 
 
 def _listed(places: list[str]) -> str:

@@ -11,6 +11,7 @@ from app.documents.sheets import Sheet, Span, check_cells
 CONTENT = "content.xml"
 TEXT = re.compile(r"(?s)<text:note .*?</text:note>|(?<=>)([^<]+)")
 IS_HIDDEN = 'table:visibility="(?:collapse|filter)"'
+PLACEHOLDER = 'presentation:class="(?!footer)'
 SHAPES = r"draw:(?:frame|g|custom-shape|rect|ellipse|caption|line|polygon|path)"
 SIGNLESS = re.compile(
     f'(office:value="-[^>]*>(?:<text:p>{marks.OPEN}[^<]*</text:p>)?<text:p>)'
@@ -30,10 +31,11 @@ def prepare_text(package: Package) -> None:
         _margins(pages, "header", marks.HEADER),
         _margins(pages, "footer", marks.FOOTER),
     )
-    xml = _with_page_shapes(xml)
+    unchanged, xml = xml, _with_page_shapes(xml)
     xml = re.sub(r"<office:text\b[^>]*(?<!/)>", lambda tag: tag[0] + headers, xml, count=1)
     xml = xml.replace("</office:text>", f"{footers}</office:text>")
-    package.write(CONTENT, _rewrite(xml, styles))
+    if (xml := _rewrite(xml, styles)) != unchanged:
+        package.write(CONTENT, xml)
 
 
 def prepare_presentation(package: Package) -> None:
@@ -48,7 +50,9 @@ def prepare_presentation(package: Package) -> None:
         mark = marks.SLIDE + marks.HIDDEN * (attribute(tag[0], "draw:style-name") in hidden)
         footer = dict(footers).get(attribute(tag[0], "presentation:use-footer-name"), "")
         master = masters.pop(attribute(tag[0], "draw:master-page-name"), "")
-        fixed = (text_of(each) for each in elements(master, SHAPES) if ":class=" not in each)
+        fixed = (
+            text_of(each) for each in elements(master, SHAPES) if not re.search(PLACEHOLDER, each)
+        )
         added = _shape(footer) + _shape(escape(marks.aside("Slide master", " ".join(fixed))))
         return f"<draw:page>{_shape(mark)}{added}</draw:page>{tag[0]}"
 

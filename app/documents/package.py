@@ -9,6 +9,7 @@ import posixpath
 import re
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Callable, Iterator
+from functools import cache
 from typing import NamedTuple
 from zipfile import ZipFile
 
@@ -92,7 +93,7 @@ def of_kind(relations: dict[str, Relation], *kinds: str) -> list[str]:
 
 def attribute(xml: str, name: str) -> str:
     """The value of the first attribute of this name, or nothing."""
-    found = re.search(rf"""{name}(?<=\s{name})=(["'])(.*?)\1""", xml)
+    found = _attribute_pattern(name).search(xml)
     return html.unescape(found[2]) if found else ""
 
 
@@ -129,6 +130,11 @@ def with_prefix(xml: str, wanted: str) -> str:
     if given and wanted:
         xml = re.sub(rf" {given}(?=\w+=)", f" {wanted}", xml)
     return re.sub(rf"(</?){given}(?=\w+[\s/>])", rf"\1{wanted}", xml)
+
+
+@cache
+def _attribute_pattern(name: str) -> re.Pattern[str]:
+    return re.compile(rf"""{name}(?<=\s{name})=(["'])(.*?)\1""")
 
 
 def _spans(xml: str, tag: str, having: str) -> Iterator[tuple[int, int]]:

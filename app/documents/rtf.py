@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from app.documents import marks
@@ -34,6 +35,7 @@ def prepare_rtf(data: bytes) -> bytes:
     return _with_margins(rtf).encode("latin-1")
 
 
+@lru_cache
 def _text(text: str) -> str:
     """A group that holds this text, whatever the code page."""
     return (

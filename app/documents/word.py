@@ -54,8 +54,9 @@ def prepare_word(package: Package) -> None:
     rewrite = partial(
         _rewrite, styles=_styles(read("styles")), comments=_comments(read("comments"))
     )
-    body = _with_margins(with_prefix(package.read(main), "w:"), package, relations)
-    package.write(main, rewrite(body))
+    package.edit(
+        main, lambda xml: rewrite(_with_margins(with_prefix(xml, "w:"), package, relations))
+    )
     for part in of_kind(relations, "footnotes", "endnotes"):
         package.edit(part, rewrite)
     complete_charts(package, relations)
@@ -149,7 +150,8 @@ def _with_looks(xml: str, styles: dict[str, str]) -> str:
         return run[1] + TEXT.sub(lambda text: text[1] + _look(text[2], properties), run[2])
 
     fonts = 'rFonts [^>]*?w:ascii="(?:Symbol|W[ie][nb]g?dings)'
-    return re.sub(f"(<w:(?:rStyle|vertAlign|vanish|position|{fonts}){REST_OF_RUN}", rewrite, xml)
+    styled = "".join(f'rStyle w:val="{re.escape(name)}"|' for name in styles)
+    return re.sub(f"(<w:(?:{styled}vertAlign|vanish|position|{fonts}){REST_OF_RUN}", rewrite, xml)
 
 
 def _look(text: str, properties: str) -> str:

@@ -1,8 +1,11 @@
-"""A reader's notes reach the user."""
+"""A reader's notes reach the user, and the model even when it reads only passages."""
 
 from app.chat.attachment_bar import AttachmentBar
 from app.documents.sections import note
-from engine.request import Attachment
+from app.passages.fit import fit
+from engine.engine import Engine
+from engine.request import Attachment, Message, Request
+from tests.app.files import prose
 
 
 def test_the_composer_shows_the_first_notes_of_its_files(qtbot, session):
@@ -15,3 +18,10 @@ def test_the_composer_shows_the_first_notes_of_its_files(qtbot, session):
     ]
     bar.set_files([Attachment("b.txt", "Words")])
     assert bar.notes.isHidden()
+
+
+def test_passages_open_with_the_notes_of_their_file(tiny_llama):
+    hidden = note("Sheet Old is hidden.")
+    file = Attachment("a.xlsx", f"{prose(1, 3000)}\n{hidden}\n{prose(2, 7000)}")
+    fitted = fit(Request((Message("user", "Why?", (file,)),)), Engine(str(tiny_llama)))
+    assert fitted.request.messages[0].attachments[0].text.splitlines()[1] == hidden
