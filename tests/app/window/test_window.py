@@ -69,7 +69,10 @@ def test_every_kind_of_head_guesses_in_the_window_and_changes_no_answer(qtbot, l
     assert {span.kind for round_ in plain.rounds for span in round_.spans} == {Kind.PLAIN}
 
     type_repo(toolbar.model_picker.choices, window, with_tokenizer("eagle/target", tmp_path / "e"))
-    plain = regenerate(qtbot, window)
+    window.commands["Regenerate"].trigger()
+    click(qtbot, window.chat.model_choice.go_on)
+    finish(qtbot, window)
+    plain = window.conversation.turns[-1]
     window.session.choose_speculation(Speculation("eagle", budget=3))  # which has no weights
     wait(qtbot, lambda: "or train one" in window.chat.errors.message.text())
     type_drafter_model(window, FIXTURES / "eagle/specforge")
