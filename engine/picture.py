@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from io import BytesIO
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from models.base.errors import HunchError
 
@@ -31,6 +31,14 @@ OVERLAP = 96  # pixels, so that a line of text on a cut is whole in one of the t
 MIN_SCALE = 0.4  # below it, the text of a screenshot cannot be read
 BACKGROUNDS = (255, 0, 128)  # greys to put behind transparency, in order of preference
 SUBFILE_TYPE = 254  # the TIFF tag whose lowest bit marks a thumbnail
+
+GROWTH, SMALL_BYTES = 1.25, 100_000  # a picture may be so many times its file, or this large
+PHOTO_FORMATS = ("JPEG", "MPO", "AVIF", "HEIF")  # whose PNG would be several times the file
+PNG: dict[str, Any] = {"format": "PNG", "compress_level": 4}
+JPEGS: list[dict[str, Any]] = [
+    {"format": "JPEG", "quality": 92, "subsampling": "4:4:4"},  # which keeps coloured text sharp
+    *({"format": "JPEG", "quality": quality} for quality in (90, 82, 75)),
+]
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +74,7 @@ def read_pictures(data: bytes, name: str = "") -> tuple[Picture, ...]:
             parts = _parts(_as_shown(file, name), name)
             _check_count(len(pictures) + len(parts), name)
             for index, part in enumerate(parts, 1):
-                encoded = _encoded(part)
+                encoded = _encoded(part, file.format, len(data) // len(frames) // len(parts))
                 pictures.append(Picture(encoded, _numbered(page, "part", index, len(parts))))
     return tuple(pictures)
 
@@ -74,7 +82,7 @@ def read_pictures(data: bytes, name: str = "") -> tuple[Picture, ...]:
 def read_picture(data: bytes, name: str = "") -> Picture:
     """A file's first page as one picture, however long it is."""
     with _opened(data, name) as file:
-        return Picture(_encoded(_as_shown(file, name)), name)
+        return Picture(_encoded(_as_shown(file, name), file.format, len(data)), name)
 
 
 @contextmanager
@@ -162,13 +170,20 @@ def _parts(image: "Image", name: str) -> list["Image"]:
     return [image.crop((0, a, width, b) if height > width else (a, 0, b, height)) for a, b in cuts]
 
 
-def _encoded(image: "Image") -> bytes:
+def _encoded(image: "Image", kind: str | None, share: int) -> bytes:
+    """The most faithful encoding of about `share` bytes, or else the smallest."""
     from PIL import Image
 
     image.thumbnail((MAX_SIDE, MAX_SIDE), Image.Resampling.LANCZOS)
     image.info = {}
-    image.save(file := BytesIO(), "PNG", compress_level=1)
-    return file.getvalue()
+    is_photo = kind in PHOTO_FORMATS and 3 * image.width * image.height > SMALL_BYTES
+    tried = []
+    for options in JPEGS if is_photo else (PNG, *JPEGS):
+        image.save(file := BytesIO(), **options)
+        tried.append(file.getvalue())
+        if len(tried[-1]) <= max(SMALL_BYTES, GROWTH * share):
+            break
+    return min(tried, key=len)
 
 
 def _numbered(name: str, unit: str, number: int, count: int) -> str:

@@ -18,7 +18,7 @@ from app.widgets.dialogs import ask_for_files
 from app.widgets.icons import IconButton
 from app.worker.protocol import CountTokens, Event, TokenCount
 from app.worker.session import Session
-from engine.picture import Picture, read_picture
+from engine.picture import Picture, read_pictures
 from engine.records import ModelInfo
 from engine.request import Attachment
 from models.base.errors import HunchError
@@ -56,7 +56,7 @@ def _read(source: Source) -> Files:
         return read_file(source)
     buffer = QBuffer()
     source.image.save(buffer, "PNG")  # type: ignore[call-overload]
-    return (read_picture(bytes(buffer.data().data()), source.name),)
+    return read_pictures(bytes(buffer.data().data()), source.name)
 
 
 @dataclass

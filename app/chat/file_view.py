@@ -1,10 +1,9 @@
 """A file's chip, and the sheet that shows what the model reads of it."""
 
-import struct
 from collections.abc import Callable
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QImage, QPixmap
+from PySide6.QtCore import QBuffer, QSize, Qt
+from PySide6.QtGui import QImage, QImageReader, QPixmap
 from PySide6.QtWidgets import QDialog, QPlainTextEdit, QPushButton, QWidget
 
 from app.background import in_background
@@ -65,7 +64,9 @@ def _show(beside: QWidget, title: str, note: str, view: QWidget) -> None:
 
 def _load(owner: QWidget, picture: Picture, box: QSize, show: Callable[[QPixmap], object]) -> QSize:
     """Decodes off the window's thread, and says at once what size it will have within `box`."""
-    size = QSize(*struct.unpack_from(">II", picture.data.ljust(24), 16))  # a PNG's header
+    buffer = QBuffer()
+    buffer.setData(picture.data)
+    size = QImageReader(buffer).size()  # from the header alone
     size = size.scaled(box.boundedTo(size), Qt.AspectRatioMode.KeepAspectRatio)
     size = size.expandedTo(QSize(1, 1))
 

@@ -60,7 +60,7 @@ def _record(record: object) -> dict[str, object]:
 
 
 def _data_url(picture: Picture) -> str:
-    return f"data:image/png;base64,{base64.b64encode(picture.data).decode()}"
+    return f"data:{picture.media_type};base64,{base64.b64encode(picture.data).decode()}"
 
 
 def _markdown(chat: Chat) -> Iterator[str]:

@@ -129,6 +129,19 @@ def test_a_long_screenshot_keeps_every_pixel_in_overlapping_parts(turns):
     assert end == 16000
 
 
+@pytest.mark.parametrize("kind", ["JPEG", "WEBP"])
+def test_a_photo_is_kept_at_about_its_own_size_and_without_metadata(kind):
+    grain = np.random.default_rng(0).integers(0, 200, (150, 200, 1)) + np.array([50, 20, 0])
+    exif = Image.Exif()
+    exif[0x010F] = "secret"
+    photo = Image.fromarray(grain.astype(np.uint8)).resize((1000, 750))
+    data = saved(photo, kind, quality=90, exif=exif, comment="secret", xmp=b"secret")
+    [read] = read_pictures(data)
+    assert len(read.data) < 1.25 * len(data) and b"secret" not in read.data
+    assert read.media_type == Image.open(BytesIO(read.data)).get_format_mimetype()
+    assert np.abs(np.array(read.image(), int) - Image.open(BytesIO(data))).mean() < 4
+
+
 def test_a_phones_screen_stays_one_picture():
     assert [p.name for p in read_pictures(saved(Image.new("1", (1170, 2532))), "a")] == ["a"]
 

@@ -9,7 +9,7 @@ from typing import Annotated, Any
 from pydantic import PlainValidator
 
 from app.server.errors import ApiError
-from engine.picture import Picture, read_picture
+from engine.picture import Picture, read_pictures
 from engine.request import Message, Role
 from models.base.errors import HunchError
 
@@ -27,10 +27,10 @@ class Parts:
 
     def message(self, role: Role, **fields: Any) -> Message:
         """Slow if there are images. One in a tool's result is left out if it cannot be read."""
-        text, pictures = self.text, []
+        text, pictures = self.text, list[Picture]()
         for image in self.images:
             try:
-                pictures.append(_decode(image))
+                pictures += _decode(image)
             except HunchError as error:
                 if role != "tool":
                     raise ApiError(400, str(error), "invalid_image") from error
@@ -59,9 +59,9 @@ def image_bytes(part: dict[str, Any]) -> bytes:
     raise ValueError("the image's data is not base64")
 
 
-def _decode(image: bytes) -> Picture:
+def _decode(image: bytes) -> tuple[Picture, ...]:
     with _decoding:
-        return read_picture(image)
+        return read_pictures(image)
 
 
 def _read(separator: str, lenient: bool, value: Any) -> Parts:

@@ -70,3 +70,10 @@ def test_a_tools_picture_is_seen_or_said_to_be_left_out(serve, script, path, see
     assert post(serve(seeing() if sees else offering()), path, result).status_code == 200
     (message,) = script.call().request.messages
     assert (len(message.pictures), "cannot read" in message.content) == (sees, not sees)
+
+
+def test_a_tall_screenshot_reaches_the_engine_at_its_full_width(serve, script, path):
+    url = url_of(picture_bytes(size=(100, 4000)))
+    assert post(serve(seeing()), path, asking(path, url)).status_code == 200
+    (message,) = script.call().request.messages
+    assert [p.image().size for p in message.pictures] == [(100, 2048)] * 2

@@ -6,10 +6,11 @@ from contextlib import closing
 from dataclasses import replace
 
 from PIL import Image
-from PySide6.QtCore import QMimeData, Qt
+from PySide6.QtCore import QMimeData, QSize, Qt
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QLabel, QPlainTextEdit, QPushButton
 
+from app.chat.file_view import file_button
 from app.compare.page import ComparePage
 from app.files import read_file
 from app.history.export import export
@@ -114,3 +115,12 @@ def test_pictures_pages_and_passages_are_stored_exported_and_erased(tmp_path):
     url = json.loads((tmp_path / "a.json").read_text())["turns"][0]["attachments"][0]["picture"]
     assert base64.b64decode(url.partition(",")[2]) == picture.data
     assert f"![]({url})" in (tmp_path / "a.md").read_text()
+
+
+def test_a_photo_stays_a_jpeg_in_its_chip_and_in_an_export(qtbot, tmp_path):
+    photo = read_picture(picture_bytes("JPEG", size=(400, 200)), "a.jpg")
+    qtbot.addWidget(chip := file_button(photo, "file-name", width=99, thumbnail=QSize(40, 40)))
+    assert chip.iconSize() == QSize(40, 20)
+    qtbot.waitUntil(lambda: chip.icon().pixmap(40, 20).toImage().pixelColor(9, 9).red() > 250)
+    export(Chat([Turn("What?", state="stop", attachments=(photo,))]), tmp_path / "a", "Markdown")
+    assert "data:image/jpeg;base64,/9j/" in (tmp_path / "a").read_text()
