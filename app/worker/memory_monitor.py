@@ -28,7 +28,7 @@ class MemoryMonitor(QObject):
         settings = session.store.current
         minutes = None if settings.serve else settings.unload_minutes  # other apps count on it
         if minutes and time.monotonic() - self._last_use >= 60 * minutes:
-            session.unload()
+            session.unload_idle()
         elif memory_is_short():
             session.shed()
 

@@ -13,6 +13,7 @@ from app.training import from_use, learning, machine
 from app.training.learning import Learning
 from app.window.chat_list import _also_erased
 from app.worker.child import Worker
+from app.worker.memory_monitor import MemoryMonitor
 from app.worker.protocol import Done, Shed
 from engine.doctor.weights import write_head
 from engine.engine import Engine
@@ -105,6 +106,37 @@ def test_an_idle_model_stays_for_a_round_and_is_loaded_for_one(session, store_he
     session.unload_idle()
     learner.check()
     assert (session.process, learner.state) == (None, learning.LOADED_LATELY)
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_it_learns_and_the_model_is_unloaded_at_five_minutes(
+    session, store_head, monkeypatch, order
+):
+    now = 0
+    for module in ("app.worker.memory_monitor", "app.training.learning"):
+        monkeypatch.setattr(f"{module}.time", SimpleNamespace(monotonic=lambda: now))
+    monkeypatch.setattr("app.worker.memory_monitor.memory_is_short", lambda: False)
+    monkeypatch.setattr(learning, "IDLE_SECONDS", 300)
+    store_head()
+    session.store.update(unload_minutes=5, learn_from_use=True)
+    checks = [MemoryMonitor(session).check, Learning.of(session).check][::order]
+
+    def pass_minutes(count):
+        nonlocal now
+        for check in checks * count:
+            now += 30
+            check()
+            if session.process and not session.info:
+                session.process.load()
+
+    pass_minutes(20)
+    call = session.process.take()
+    assert call.command.from_use
+    call.say(
+        TrainingProgress("done", 1, 0, 1, (), verdict=Verdict(False, Speeds(10, 9, 5))), Done()
+    )
+    pass_minutes(10)
+    assert session.process is None
 
 
 def test_a_round_keeps_only_a_winner_and_a_reset_removes_it(session, store_head, tiny_llama):
