@@ -232,7 +232,7 @@ class Engine:
         self.target.flush()
 
     def _save(self) -> None:
-        if self.statistics.calibration.bins:
+        if self.statistics.records:
             self.statistics.save(self._statistics_file)
         self.calibration.save()
         save_fits(self._fits_file, self.prefixes.fits)

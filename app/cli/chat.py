@@ -163,7 +163,7 @@ class TerminalChat:
             raise HunchError("/attach needs a file, as in /attach notes.txt.")
         path = Path(_expand_home(name))
         files = read_file(path)
-        self._runner.check_sight(files)
+        self._runner.check_files(files)
         self._attachments += files
         self._say(f"{path.name} goes with the next message.")
 

@@ -8,7 +8,7 @@ from contextlib import closing
 from app.cli import generate
 from app.cli.progress import ProgressLine
 from app.cli.reply_view import ReplyView
-from app.cli.runner import catching_ctrl_c, check_sight, fitted, notices_of, open_engine
+from app.cli.runner import catching_ctrl_c, check_files, fitted, notices_of, open_engine
 from app.cli.stand_in import model_or_default
 from app.cli.terminal import INTERRUPTED, Terminal
 from engine.compare.comparison import Comparison, ComparisonStep, arm_name
@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> int:
     engine = open_engine(model_or_default(options.model), options, progress)
     from engine.bench.trials import Trials  # late, as it imports MLX
 
-    check_sight(options.attachments, engine.info)
+    check_files(options.attachments, engine.info)
     request = fitted(request, engine)
     comparison, trials = Comparison(request, Speculation(arguments.against), engine.info), Trials()
     for notice in notices_of(engine.info, options):

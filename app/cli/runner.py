@@ -2,7 +2,7 @@
 
 import json
 import signal
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import asdict
 from functools import cached_property
@@ -14,7 +14,8 @@ from app.cli.progress import ProgressLine
 from app.cli.reply_view import ReplyView, figures
 from app.cli.stand_in import model_or_default
 from app.cli.terminal import Terminal
-from app.files import File, unseen
+from app.documents.sections import summarise_notes
+from app.files import File, documents_in, unseen
 from app.passages.fit import fit
 from engine.records import ModelInfo, Notice, Round
 from engine.request import Request, Speculation
@@ -51,9 +52,12 @@ def notices_of(model: ModelInfo, options: Options) -> list[Notice]:
     return [*model.notices, Notice(f"This model has no switch for thinking; {flag} does nothing.")]
 
 
-def check_sight(files: Iterable[File], model: ModelInfo) -> None:
+def check_files(files: Sequence[File], model: ModelInfo) -> None:
+    """Refuse pictures that the model cannot see, and name the parts of documents left unread."""
     if reason := unseen(files, model):
         raise HunchError(reason)
+    for line in summarise_notes(documents_in(files)).splitlines():
+        Terminal(stderr=True).note(line)
 
 
 def fitted(request: Request, engine: "Engine") -> Request:
@@ -72,7 +76,7 @@ class Runner:
         self.model = model_or_default(options.model)
         self._options, self._json = options, options.json
         self._progress = ProgressLine(self.aside)
-        self.check_sight(options.attachments)
+        self.check_files(options.attachments)
         self.prepare(options.speculation or Speculation())
         self._tell(notices_of(self._engine.info, options))
 
@@ -94,8 +98,8 @@ class Runner:
         self.model = model
         self._tell(notices_of(self._engine.info, self._options))
 
-    def check_sight(self, files: Iterable[File]) -> None:
-        check_sight(files, self._engine.info)
+    def check_files(self, files: Sequence[File]) -> None:
+        check_files(files, self._engine.info)
 
     def prepare(self, speculation: Speculation) -> None:
         self._tell(costs_of([speculation.drafter], self._engine.info))

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from app.attachments import read_attachment
+from app.documents.sections import NOTE
 from engine.bench.data_files import DATA_SUFFIXES, data_files
 from engine.bench.prompts import read_prompts
 
@@ -19,5 +20,5 @@ def read_material(paths: Iterable[Path]) -> tuple[tuple[str, ...], tuple[str, ..
         if files[0].suffix.lower() in DATA_SUFFIXES:
             prompts += (prompt.text for prompt in read_prompts(path))
         else:
-            texts += (read_attachment(file).text for file in files)
+            texts += (NOTE.sub("", read_attachment(file).text) for file in files)
     return tuple(dict.fromkeys(prompts)), tuple(dict.fromkeys(texts))

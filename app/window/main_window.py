@@ -87,9 +87,9 @@ class MainWindow(QMainWindow):
             self.is_finished = True
             self.conversation.stop_all()
             state.remember(self)
+            self.hide()  # closing may wait for an erasure
             for part in (self.history, self.library, self.session):
                 part.close()
-            self.hide()
             self.finished.emit()
 
     def keyPressEvent(self, event: QKeyEvent) -> None:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Self
 
 from engine.drafters.protocol import Drafter, Followers
@@ -30,11 +29,6 @@ class DrafterStatistics:
         with suppress(StoredError):
             return cls(*read_learnt(file))
         return cls()
-
-    @property
-    def calibration(self) -> SimpleNamespace:
-        """Its `bins` are true if there is anything to save."""
-        return SimpleNamespace(bins=bool(self.records))
 
     def save(self, file: Path) -> None:
         with suppress(StoredError):  # a full or read-only disk must not cost the user a reply

@@ -1,4 +1,4 @@
-"""The files in learnt/: how often each drafter has been right, by model. They hold no tokens."""
+"""Turns the first release's archives in learnt/ into version 2. They hold no tokens."""
 
 import json
 import re
