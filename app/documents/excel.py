@@ -5,6 +5,7 @@ from html import escape, unescape
 
 from app.documents import marks
 from app.documents.characters import in_font
+from app.documents.dates import BUILT_IN, Dates, is_date_format
 from app.documents.drawings import chart_titles, drawn_text
 from app.documents.package import (
     Package,
@@ -24,19 +25,21 @@ UNCALCULATED = re.compile(
 )
 BINARY = (
     "In an .xlsb workbook, comments, drawings, colours and hidden sheets, rows and columns are "
-    "not read, and raised text is read as ordinary; save it as .xlsx."
+    "not read, raised text is read as ordinary, and dates as 2024-03-01; save it as .xlsx."
 )
 RUN = re.compile(r"(<rPr>(?:[^<]++|<(?!/rPr>))*+</rPr>\s*<t[^>]*>)([^<]+)")
 SHIFTS = {'"superscript"': marks.RAISED, '"subscript"': marks.LOWERED}
 
 
-def prepare_workbook(package: Package) -> list[Sheet]:
+def prepare_workbook(package: Package, dates: Dates) -> list[Sheet]:
     main = package.main_part("xl/workbook.xml")
     if main.endswith(".bin"):
         return [Sheet("", lines=[note(BINARY)])]
     relations = package.relations(main)
     sheets, cells, shows_readings = [], 0, False
-    for tag in re.findall(r"<sheet\s[^>]*", with_prefix(package.read(main), "")):
+    workbook = with_prefix(package.read(main), "")
+    dates.is_from_1904 = attribute(workbook, "date1904") in ("1", "true")
+    for tag in re.findall(r"<sheet\s[^>]*", workbook):
         sheets.append(sheet := Sheet(attribute(tag, "name"), "idden" in attribute(tag, "state")))
         link = re.search(r':id="([^"]*)"', tag)
         if sheet.is_hidden or not link or link[1] not in relations:
@@ -46,14 +49,33 @@ def prepare_workbook(package: Package) -> list[Sheet]:
         check_cells(cells := cells + xml.count("</c>") + xml.count(":c>"), package.name)
         xml = with_prefix(xml, "")
         shows_readings |= ' ph="1"' in xml
+        dates.has_standard |= ' t="d"' in xml  # stored as text, which anydoc passes on
         _describe(sheet, xml)
         package.write(part, _with_formulas(_with_looks(xml), sheet))
         _describe_related(sheet, package, part)
     for part in of_kind(relations, "sharedStrings"):
         package.edit(part, lambda xml: _strings(with_prefix(xml, ""), shows_readings))
     for part in of_kind(relations, "styles"):
-        package.edit(part, lambda xml: re.sub('formatCode="([^"]*;[^"]*)"', _with_sign, xml))
+        package.edit(part, lambda xml: _styles(with_prefix(xml, ""), dates))
     return sheets
+
+
+def _styles(xml: str, dates: Dates) -> str:
+    """The changed date formats are listed last, where they override the file's and Excel's own."""
+    xml = re.sub('formatCode="([^"]*;[^"]*)"', _with_sign, xml)
+    tags = re.findall(r"""<numFmt\s(?:"[^"]*"|[^>])*""", "".join(elements(xml, "numFmts")))
+    codes = BUILT_IN | {_number(tag, "numFmtId"): attribute(tag, "formatCode") for tag in tags}
+    used = set(map(int, re.findall(r'numFmtId="(\d{1,7})"', "".join(elements(xml, "cellXfs")))))
+    changed = "".join(
+        f'<numFmt numFmtId="{number}" formatCode="{escape(dates.marked(codes[number]))}"/>'
+        for number in used & codes.keys()
+        if is_date_format(codes[number])
+    )
+    return (
+        xml.replace("</styleSheet>", f"<numFmts>{changed}</numFmts></styleSheet>")
+        if changed
+        else xml
+    )
 
 
 def _with_sign(written: re.Match[str]) -> str:

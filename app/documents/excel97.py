@@ -6,17 +6,20 @@ from struct import Struct, unpack_from
 from olefile import OleFileIO  # type: ignore[import-untyped]
 
 from app.documents import marks
+from app.documents.dates import BUILT_IN, is_date_format
 from app.documents.sections import note
 from app.documents.sheets import Sheet, Span, signless_colour
 
-BOF, EOF, SHEET, FORMAT, FONT = 0x809, 0x0A, 0x85, 0x41E, 0x31
+BOF, EOF, SHEET, FORMAT, FONT, STYLE = 0x809, 0x0A, 0x85, 0x41E, 0x31, 0xE0
 ROW, COLUMNS, HEADER, FOOTER = 0x208, 0x7D, 0x14, 0x15
 OBJECT, TEXT, CONTINUE, CHART_TEXT = 0x5D, 0x1B6, 0x3C, 0x100D
-WANTED = {BOF, EOF, SHEET, FORMAT, FONT, ROW, COLUMNS, HEADER, FOOTER, OBJECT, TEXT, CHART_TEXT}
+IN_WORKBOOK = {BOF, EOF, SHEET, FORMAT, FONT, STYLE}
+IN_SHEET = {BOF, EOF, ROW, COLUMNS, HEADER, FOOTER, OBJECT, TEXT, CHART_TEXT}
 EXCEL_97, CHART_STREAM, PICTURE_OBJECT, COMMENT_OBJECT = 0x600, 0x20, 0x08, 0x19
 RECORD = Struct("<HH")
 SHIFTED = "The workbook has raised or lowered text, which is read as ordinary: 10^6 as 106."
-OLD = "Excel 95's comments, drawings and hidden sheets, rows and columns were not read."
+DATED = "Dates and times are read in the form 2024-03-01 13:05:00, whatever their format."
+OLD = f"Excel 95's comments, drawings and hidden sheets, rows and columns were not read. {DATED}"
 
 
 def prepare_workbook97(file: OleFileIO) -> list[Sheet]:
@@ -26,26 +29,32 @@ def prepare_workbook97(file: OleFileIO) -> list[Sheet]:
     if unpack_from("<H", stream, 4)[0] != EXCEL_97:
         return [Sheet("", lines=[note(OLD)])]
     sheets, is_shifted = [], False
-    for kind, at in _records(stream, 0):
+    codes, used = dict(BUILT_IN), set()
+    for kind, at in _records(stream, 0, IN_WORKBOOK):
         if kind == SHEET:
             start, state, length = unpack_from("<IBxB", stream, at)
             sheets.append(sheet := Sheet(_string(stream, at + 7, length), bool(state & 3)))
             _describe(sheet, stream, start)
-        elif kind == FORMAT and _add_sign(stream, at):
-            file.write_stream(name, bytes(stream))
+        elif kind == STYLE:
+            used.add(stream[at + 2] | stream[at + 3] << 8)
+        elif kind == FORMAT:
+            code = codes[unpack_from("<H", stream, at)[0]] = _counted_string(stream, at + 2)
+            if _add_sign(stream, at, code):
+                file.write_stream(name, bytes(stream))
         elif kind == FONT:
             is_shifted |= bool(stream[at + 8])
-    for sheet in sheets[:1] if is_shifted else ():
-        sheet.lines.append(note(SHIFTED))
+    is_dated = any(is_date_format(codes[number]) for number in used & codes.keys())
+    for sheet in [each for each in sheets if not each.is_hidden][:1]:
+        sheet.lines += note(SHIFTED) * is_shifted, note(DATED) * is_dated
     return sheets
 
 
-def _records(stream: bytearray, at: int) -> Iterator[tuple[int, int]]:
+def _records(stream: bytearray, at: int, wanted: set[int]) -> Iterator[tuple[int, int]]:
     """The kind of each wanted record and where its body is, to the end of this substream."""
     depth, last, unpack = 0, len(stream) - RECORD.size, RECORD.unpack_from
     while at <= last:
         kind, size = unpack(stream, at)
-        if kind in WANTED:
+        if kind in wanted:
             yield kind, at + RECORD.size
             depth += (kind == BOF) - (kind == EOF)
             if depth <= 0:
@@ -64,9 +73,9 @@ def _counted_string(stream: bytearray, at: int) -> str:
     return _string(stream, at + 2, unpack_from("<H", stream, at)[0])
 
 
-def _add_sign(stream: bytearray, at: int) -> bool:
+def _add_sign(stream: bytearray, at: int, code: str) -> bool:
     """In the colour's place, and padded with spaces, as the record cannot change its length."""
-    if not (colour := signless_colour(_counted_string(stream, at + 2))):
+    if not (colour := signless_colour(code)):
         return False
     encoding = "utf-16-le" if stream[at + 4] & 1 else "latin-1"
     start = at + 5 + len(colour.string[: colour.start()].encode(encoding))
@@ -79,7 +88,7 @@ def _describe(sheet: Sheet, stream: bytearray, start: int) -> None:
     rows: list[Span] = []
     columns: list[Span] = []
     drawn = 0
-    for kind, at in _records(stream, start):
+    for kind, at in _records(stream, start, IN_SHEET):
         if kind == ROW:
             if stream[at + 12] & 0x20:
                 rows.append((row := unpack_from("<H", stream, at)[0] + 1, row))

@@ -9,7 +9,7 @@ from collections.abc import Iterable
 
 from app.documents.sections import Section, note
 
-RAISED, LOWERED, END, OPEN, CLOSE, SLIDE = map(chr, range(0xFDD0, 0xFDD6))
+RAISED, LOWERED, END, OPEN, CLOSE, SLIDE, DATE = map(chr, range(0xFDD0, 0xFDD7))
 HIDDEN, DELETED, PICTURE, DRAWING, CHART, OBJECT, BOX, SYMBOL = map(chr, range(0xFDE0, 0xFDE8))
 OMISSIONS = {
     HIDDEN: "Hidden text was not read",

@@ -15,6 +15,7 @@ import anydoc
 from olefile import OleFileIO  # type: ignore[import-untyped]
 
 from app.documents import marks, opendocument
+from app.documents.dates import Dates
 from app.documents.excel import prepare_workbook
 from app.documents.excel97 import prepare_workbook97
 from app.documents.package import Package
@@ -42,7 +43,7 @@ def read_office(data: bytes, name: str) -> list[Section] | None:
             return marks.resolve_marks(_read_package(package, kind))
         if kind == "rtf":
             return marks.resolve_marks([Section(_markdown(prepare_rtf(data), kind))])
-        return marks.resolve_marks(_read_compound_file(data, kind))
+        return marks.resolve_marks(_read_compound_file(data, kind, name))
     except anydoc.UnsupportedError:
         return None
     except anydoc.EncryptedError as error:
@@ -66,8 +67,12 @@ def _markdown(data: bytes, kind: anydoc.Format) -> str:
 
 
 def _read_package(package: Package, kind: anydoc.Format) -> list[Section]:
-    if kind in ("xlsx", "ods"):
-        sheets = (prepare_workbook if kind == "xlsx" else opendocument.prepare_spreadsheet)(package)
+    if kind == "xlsx":
+        sheets = prepare_workbook(package, dates := Dates())
+        text = dates.written_out(_markdown(package.save(), kind))
+        return sheet_sections(text, sheets) + dates.notes()
+    if kind == "ods":
+        sheets = opendocument.prepare_spreadsheet(package)
         return sheet_sections(_markdown(package.save(), kind), sheets)
     prepare = {
         "docx": prepare_word,
@@ -92,13 +97,13 @@ def _prepare_book(package: Package) -> None:
             package.edit(part, rewrite)
 
 
-def _read_compound_file(data: bytes, kind: anydoc.Format) -> list[Section]:
+def _read_compound_file(data: bytes, kind: anydoc.Format, name: str) -> list[Section]:
     """One of the binary formats of Office 97. Its pass changes a copy in place."""
     copy = io.BytesIO(data)
     try:
         file = OleFileIO(copy, write_mode=True)
         if kind == "doc":
-            word = Word97(file)
+            word = Word97(file, name)
             return [Section(word.finish(_markdown(copy.getvalue(), kind)))]
         if kind == "ppt":
             return [Section(GAP.join([_markdown(data, kind), *describe_slides97(file)]))]

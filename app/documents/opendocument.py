@@ -1,6 +1,7 @@
 """Rewrites what anydoc would drop or misread in an OpenDocument file as text that it keeps."""
 
 import re
+from collections import defaultdict
 from html import escape, unescape
 
 from app.documents import marks
@@ -11,6 +12,7 @@ from app.documents.sheets import Sheet, Span, check_cells
 CONTENT = "content.xml"
 TEXT = re.compile(r"(?s)<text:note .*?</text:note>|(?<=>)([^<]+)")
 IS_HIDDEN = 'table:visibility="(?:collapse|filter)"'
+HIDING = 'text:display="none"'
 PLACEHOLDER = 'presentation:class="(?!footer)'
 SHAPES = r"draw:(?:frame|g|custom-shape|rect|ellipse|caption|line|polygon|path)"
 SIGNLESS = re.compile(
@@ -162,6 +164,7 @@ def _with_looks(xml: str, named_styles: str) -> str:
     own = xml[: xml.find("<office:body")]
     if not (styles := _styles_with(named_styles, looks) | _styles_with(own, looks)):
         return xml
+    styles |= _hidden_by_parents(named_styles + own, styles)
 
     def rewrite(element: str) -> str:
         style = styles[attribute(element, "text:style-name")]
@@ -173,8 +176,24 @@ def _with_looks(xml: str, named_styles: str) -> str:
     return xml
 
 
+def _hidden_by_parents(xml: str, styles: dict[str, str]) -> dict[str, str]:
+    """Each style that inherits its hiding from one of these, by name."""
+    hiding = [name for name, style in styles.items() if HIDING in style]
+    heirs = defaultdict(list)
+    for style in re.findall(
+        r"(?s)<style:style\s[^>]*?(?:/>|>.*?</style:style>)", xml * bool(hiding)
+    ):
+        if "text:display=" not in style:
+            heirs[attribute(style, "style:parent-style-name")].append(
+                attribute(style, "style:name")
+            )
+    for name in hiding:
+        hiding += heirs.pop(name, ())
+    return dict.fromkeys(hiding, HIDING)
+
+
 def _look(text: str, style: str) -> str:
-    if 'text:display="none"' in style:
+    if HIDING in style:
         return marks.HIDDEN
     if is_symbol_font(font := attribute(style, "style:font-name").rstrip("0123456789")):
         text = escape(in_font(unescape(text), font))

@@ -45,6 +45,8 @@ def check_cells(count: int, name: str) -> None:
 
 def signless_colour(code: str) -> re.Match[str] | None:
     """The colour in a number format that is all that tells a negative number from a positive."""
+    if not re.search(COLOUR, code):
+        return None
     sections = re.match(r'((?:"[^"]*"|\\.|[^;])*);((?:"[^"]*"|\\.|[^;])*)', code)
     if not sections or re.search(r"\[[<>=]", code):
         return None

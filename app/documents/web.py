@@ -9,7 +9,8 @@ from markdownify import MarkdownConverter
 
 from app.documents import marks
 from app.documents.characters import in_font, tick_box
-from app.documents.sections import Section
+from app.documents.sections import Section, note
+from app.documents.style_sheet import Rule, hidden_ids, style_rules
 from models.base.errors import HunchError
 
 UNSEEN = {"script", "style", "template", "noscript", "rp", "datalist"}
@@ -20,9 +21,10 @@ UNREAD = {
     **dict.fromkeys(("iframe", "frame", "embed", "video", "audio"), marks.OBJECT),
 }
 SHIFTS = {"sup": marks.RAISED, "super": marks.RAISED, "sub": marks.LOWERED}
-HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden")
 SHIFTING = re.compile(r"vertical-align\s*:\s*(super|sub)\b")
 SYMBOL_FONT = re.compile(r"font-family\s*:\s*['\"]?(symbol|wingdings(?: \d)?)\b")
+LINKED = re.compile(r"""(?i)<link\s[^<>]*rel=["']?stylesheet|@import\s*(?:url|["'])""")
+UNLOADED = "Style sheets in other files were not loaded, so text that only they hide is read."
 MAX_COLUMNS = 1000  # as in browsers
 MAX_SPANNED_CELLS = 400_000
 
@@ -30,7 +32,10 @@ MAX_SPANNED_CELLS = 400_000
 def read_html(source: str, name: str) -> list[Section]:
     """A page that shows no text is an app's shell, and was attached for its source."""
     text = marked_markdown(source, name)
-    return marks.resolve_marks([Section(text)]) if marks.has_words(text) else [Section(source)]
+    if not marks.has_words(text):
+        return [Section(source)]
+    sections = marks.resolve_marks([Section(text)])
+    return [*sections, Section(note(UNLOADED))] if LINKED.search(source) else sections
 
 
 def marked_markdown(source: str, name: str) -> str:
@@ -58,13 +63,14 @@ def marked_markdown(source: str, name: str) -> str:
 def _rewrite(page: BeautifulSoup, name: str) -> None:
     """From the inside out, each element that Markdown has no way to show."""
     elements = page.find_all(True)
-    classes = _shifted_classes("".join(each.text for each in elements if each.name == "style"))
+    rules = style_rules(elements)
+    classes, hidden = _shifted_classes(rules), hidden_ids(elements, rules, name)
     spanned = 0
     for element in reversed(elements):
         style = str(element.get("style", "")).lower()
         if element.name in UNSEEN:
             element.clear()
-        elif element.has_attr("hidden") or HIDING.search(style):
+        elif element.has_attr("hidden") or id(element) in hidden:
             _hide(element)
         elif (text := _text_for(element)) is not None:
             element.clear()
@@ -75,14 +81,13 @@ def _rewrite(page: BeautifulSoup, name: str) -> None:
             _mark_look(element, style, classes)
 
 
-def _shifted_classes(style_sheet: str) -> dict[str, str]:
+def _shifted_classes(rules: list[Rule]) -> dict[str, str]:
     """Google Docs and TextEdit raise text by a class."""
-    rules = (rule.rpartition("{") for rule in style_sheet.split("}"))
     return {
         name: shift[1]
-        for selector, _, body in rules
+        for selector, body in rules
         if (shift := SHIFTING.search(body))
-        for name in re.findall(r"\.([\w-]+)\s*(?:,|$)", selector)
+        for name in re.findall(r"\.([\w-]+)$", selector)
     }
 
 

@@ -3,6 +3,7 @@
 import re
 from functools import partial
 from html import escape, unescape
+from typing import NamedTuple
 
 from app.documents import marks
 from app.documents.characters import (
@@ -37,11 +38,24 @@ REST_OF_RUN = r"(?:[^<]++|<(?!/w:rPr>))*+</w:rPr>)((?:[^<]++|<(?!/?w:[rp][\s>]|/
 FIELD = re.compile(
     r'<w:fldChar [^>]*?"begin"(?:[^<]++|<(?!w:fldChar ))*+<w:fldChar [^>]*?"(?:end|separate)"'
 )
+SYMBOL_FONT = 'rFonts [^>]*?w:ascii="(?:Symbol|W[ie][nb]g?dings)'
+BASED_ON = re.compile('<w:basedOn w:val="([^"]*)"')
+MAX_ANCESTORS = 50  # of a style
+PARAGRAPH_OR_RUN = re.compile(
+    r'(?P<paragraph><w:p(?:\s[^>]*+|)(?<!/)>)(?:\s*<w:pPr>\s*<w:pStyle w:val="(?P<style>[^"]*)")?'
+    r"|</w:p>|(?P<run><w:r(?:\s[^>]*+|)(?<!/)>)"
+    r"(?:\s*<w:rPr\s*/>|\s*<w:rPr>(?P<own>(?:[^<]++|<(?!/?w:rPr>))*+)</w:rPr>)?"
+)
 UNREAD = {
     "<pic:pic": marks.PICTURE,
     "<v:imagedata": marks.PICTURE,
     "<cx:chart": marks.CHART,
 }
+
+
+class Styles(NamedTuple):
+    of_runs: dict[str, str]  # the properties of each character style that changes what is read
+    hiding_paragraphs: set[str]  # with "" if the default style is among them
 
 
 def prepare_word(package: Package) -> None:
@@ -62,14 +76,14 @@ def prepare_word(package: Package) -> None:
     complete_charts(package, relations)
 
 
-def _rewrite(xml: str, styles: dict[str, str], comments: dict[str, str]) -> str:
+def _rewrite(xml: str, styles: Styles, comments: dict[str, str]) -> str:
     xml = replace_elements(xml, "w:rPrChange", lambda _: "")  # how a run once looked
     xml = re.sub(r"<w:noBreakHyphen\s*/>", _text("-"), xml)
     xml = re.sub(r"<w:sym\s[^>]*/>", lambda tag: _text(_symbol(tag[0])), xml)
     xml = replace_elements(xml, "w:ruby", _ruby)
     if re.search("<w:(?:ffData|instrText[^>]*> *(?:EQ|SYMBOL))", xml):
         xml = FIELD.sub(lambda field: _text(_field(field[0])) + field[0], xml)
-    xml = _with_looks(xml, styles)
+    xml = _with_looks(_with_paragraph_styles(xml, styles), styles.of_runs)
     xml = re.sub(
         r"<w:commentReference\s[^>]*/>",
         lambda tag: _text(comments.get(attribute(tag[0], "w:id"), "")),
@@ -124,17 +138,62 @@ def _drawing(drawing: str) -> str:
     return _text(unread + marks.aside("WordArt", " ".join(words))) + drawing
 
 
-def _styles(xml: str) -> dict[str, str]:
-    """The properties of each character style that changes what is read, with those inherited."""
-    listed = re.findall(r'(?s)<w:style (?=[^>]*"character").*?</w:style>', xml)
-    own = {attribute(style, "w:styleId"): style for style in listed}
-    styles = {}
+def _styles(xml: str) -> Styles:
+    may_hide = "<w:vanish" in xml
+    if not may_hide and "<w:vertAlign" not in xml and not re.search(SYMBOL_FONT, xml):
+        return Styles({}, set())
+    own = {attribute(style, "w:styleId"): style for style in re.split(r"<w:style(?=\s)", xml)[1:]}
+    styles = Styles({}, set())
     for name, style in own.items():
-        parent = re.search('<w:basedOn w:val="([^"]*)"', style)
-        style += own.get(parent[1], "") if parent else ""
-        if "<w:vertAlign" in style or "<w:vanish" in style or is_symbol_font(_font(style)):
-            styles[name] = style
+        tag = style[: style.find(">")]
+        if '"character"' in tag:
+            look = _inherited(name, own)
+            if "<w:vertAlign" in look or "<w:vanish" in look or is_symbol_font(_font(look)):
+                styles.of_runs[name] = look
+        elif may_hide and '"paragraph"' in tag and _is_hidden(_inherited(name, own)):
+            is_default = attribute(tag, "w:default") in ("1", "true", "on")
+            styles.hiding_paragraphs.update([name, ""] if is_default else [name])
     return styles
+
+
+def _inherited(name: str, styles: dict[str, str]) -> str:
+    """A style and then each that it is based on, so the first mention of a property holds."""
+    chain: dict[str, str] = {}
+    while name in styles and name not in chain and len(chain) < MAX_ANCESTORS:
+        chain[name] = styles[name]
+        parent = BASED_ON.search(styles[name])
+        name = parent[1] if parent else name
+    return "".join(chain.values())
+
+
+def _is_hidden(properties: str) -> bool:
+    return bool(HIDDEN.match(properties, max(properties.find("<w:vanish"), 0)))
+
+
+def _with_paragraph_styles(xml: str, styles: Styles) -> str:
+    """Each run in a paragraph of a hiding style says itself whether it is hidden.
+
+    A run's own word holds. Otherwise a hiding character style turns the hiding off again.
+    """
+    is_hiding = [False]  # for each open paragraph, as a text box has its own
+
+    def rewrite(found: re.Match[str]) -> str:
+        if found["paragraph"]:
+            is_hiding.append((found["style"] or "") in styles.hiding_paragraphs)
+        elif not found["run"]:
+            del is_hiding[max(len(is_hiding) - 1, 1) :]
+        elif is_hiding[-1] and "<w:vanish" not in (own := found["own"] or ""):
+            is_shown = _is_hidden(styles.of_runs.get(_run_style(own), ""))
+            return f'{found["run"]}<w:rPr>{own}<w:vanish w:val="{int(not is_shown)}"/></w:rPr>'
+        return found[0]
+
+    is_used = any(not name or f'"{name}"' in xml for name in styles.hiding_paragraphs)
+    return PARAGRAPH_OR_RUN.sub(rewrite, xml) if is_used else xml
+
+
+def _run_style(properties: str) -> str:
+    style = re.search('<w:rStyle w:val="([^"]*)"', properties)
+    return style[1] if style else ""
 
 
 def _font(properties: str) -> str:
@@ -145,17 +204,17 @@ def _with_looks(xml: str, styles: dict[str, str]) -> str:
     """Each run that is raised, lowered, hidden or in a symbol font, as it looks."""
 
     def rewrite(run: re.Match[str]) -> str:
-        style = re.match('<w:rStyle w:val="([^"]*)"', run[1])
-        properties = run[1] + (styles.get(style[1], "") if style else "")
+        properties = run[1] + styles.get(_run_style(run[1]), "")
         return run[1] + TEXT.sub(lambda text: text[1] + _look(text[2], properties), run[2])
 
-    fonts = 'rFonts [^>]*?w:ascii="(?:Symbol|W[ie][nb]g?dings)'
     styled = "".join(f'rStyle w:val="{re.escape(name)}"|' for name in styles)
-    return re.sub(f"(<w:(?:{styled}vertAlign|vanish|position|{fonts}){REST_OF_RUN}", rewrite, xml)
+    return re.sub(
+        f"(<w:(?:{styled}vertAlign|vanish|position|{SYMBOL_FONT}){REST_OF_RUN}", rewrite, xml
+    )
 
 
 def _look(text: str, properties: str) -> str:
-    if HIDDEN.match(properties, max(properties.find("<w:vanish"), 0)):
+    if _is_hidden(properties):
         return marks.HIDDEN
     if is_symbol_font(font := _font(properties)):
         text = escape(in_font(unescape(text), font))
@@ -173,7 +232,7 @@ def _comments(xml: str) -> dict[str, str]:
             text_of(replace_elements(each, "w:instrText", lambda _: "")),
             attribute(each, "w:author"),
         )
-        for each in elements(xml and _rewrite(xml, {}, {}), "w:comment")
+        for each in elements(xml and _rewrite(xml, Styles({}, set()), {}), "w:comment")
     }
 
 

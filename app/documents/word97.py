@@ -16,14 +16,17 @@ from olefile import OleFileIO  # type: ignore[import-untyped]
 from app.documents import marks
 from app.documents.characters import field_text, in_font, is_symbol_font, symbol, tick_box
 from app.documents.sections import GAP, note
+from models.base.errors import HunchError
 
+WORD_6 = b"\xdc\xa5"  # how its stream starts, and Word 95's
 # Offsets in the file information block
 LANGUAGE, FLAGS, STORY_LENGTHS = 0x06, 0x0A, 0x4C
-CHARACTER_PAGES, FONTS, PIECES = 0xFA, 0x112, 0x1A2
+STYLES, CHARACTER_PAGES, FONTS, PIECES = 0xA2, 0xFA, 0x112, 0x1A2
 SECOND_TABLE, FAR_EAST = 0x0200, 0x4000
 ENGLISH = b"\x09\x04"
 # Character properties
 DELETED, HIDDEN, SHIFT, FONT, SYMBOL, DATA = 0x0800, 0x083C, 0x2A48, 0x4A4F, 0x6A09, 0x6A03
+HIDING = re.compile(HIDDEN.to_bytes(2, "little") + b"[\x01\x81]")
 OPERAND_SIZES = (1, 1, 2, 4, 2, 2, 0, 3)  # by a property's top three bits; 0 if it states its own
 PAGE = 512
 FILLER = "\x1f"  # an optional hyphen, which is not shown
@@ -45,8 +48,10 @@ class _Run(NamedTuple):
 
 
 class Word97:
-    def __init__(self, file: OleFileIO) -> None:
+    def __init__(self, file: OleFileIO, name: str) -> None:
         self._stream = bytearray(file.openstream("WordDocument").read())
+        if self._stream.startswith(WORD_6):
+            raise HunchError(f"{name} is in the format of Word 6 or 95; save it as .docx or PDF.")
         (flags,) = unpack_from("<H", self._stream, FLAGS)
         self._table = file.openstream("1Table" if flags & SECOND_TABLE else "0Table").read()
         self._data = file.openstream("Data").read() if file.exists("Data") else b""
@@ -75,6 +80,8 @@ class Word97:
                 parts += f"{title}:", *lines
         if not self._is_complete:
             parts.append(note("Some raised, hidden or symbol text is read as if it were ordinary."))
+        if HIDING.search(self._structure(STYLES)):
+            parts.append(note("Text that only its style hides is read; save the file as .docx."))
         return GAP.join(parts)
 
     def _lines(self, start: int, end: int) -> list[str]:

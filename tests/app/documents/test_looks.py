@@ -1,9 +1,10 @@
 """What a person sees in a file is read as it looks, or named in a note.
 
-The files in saved/ are WORD and WORKBOOK below, as LibreOffice saves them in other formats.
+The files in saved/ are WORD, STYLED, WORKBOOK and a dated() below, as LibreOffice saves them.
 """
 
 from email.message import EmailMessage
+from html import escape
 from pathlib import Path
 
 import pytest
@@ -94,23 +95,76 @@ def test_a_word_document_reads_as_it_looks_however_it_is_saved(kind):
     assert notes_in(text) == notes
 
 
+def style(kind, name, look="", parent=None):
+    names = f'<w:name w:val="{name}"/>' + f'<w:basedOn w:val="{parent}"/>' * bool(parent)
+    return f'<w:style w:type="{kind}" w:styleId="{name}">{names}<w:rPr>{look}</w:rPr></w:style>'
+
+
+def styled(name, runs):
+    return f'<w:p><w:pPr><w:pStyle w:val="{name}"/></w:pPr>{runs}</w:p>'
+
+
+VANISH, APPEAR = "<w:vanish/>", '<w:vanish w:val="0"/>'
+STYLES = "".join(
+    style(kind, f"{kind[0]}1", VANISH)
+    + style(kind, f"{kind[0]}2", "<w:b/>", f"{kind[0]}1")
+    + style(kind, f"{kind[0]}3", "", f"{kind[0]}2")
+    + style(kind, f"{kind[0]}4", APPEAR, f"{kind[0]}1")
+    + style(kind, f"{kind[0]}5")
+    for kind in ("paragraph", "character")
+)
+STYLED = package(
+    "wordprocessingml.document",
+    {
+        "word/document.xml": f"<w:document {W}><w:body><w:p>{run('One')}"
+        + run("secret", '<w:rStyle w:val="c3"/>')
+        + run(" two", '<w:rStyle w:val="c4"/>')
+        + "</w:p>"
+        + styled("p3", "<w:r><w:t>secret</w:t></w:r>" + run("secret", "<w:i/>"))
+        + styled("p1", run("secret") + run("three", APPEAR))
+        + styled("p1", run("four", '<w:rStyle w:val="c1"/>'))
+        + styled("p4", run("five"))
+        + styled("p5", run("six"))
+        + "</w:body></w:document>",
+        "word/_rels/document.xml.rels": relations(("styles", "styles.xml")),
+        "word/styles.xml": f"<w:styles {W}>{STYLES}</w:styles>",
+    },
+)
+
+
+def test_text_that_a_word_style_hides_is_named_and_not_read():
+    text, note = read(STYLED).text.split("[Reading note: ")
+    assert text.split() == ["One", "two", "three", "four", "five", "six"]
+    assert note.startswith("Hidden text was not read: after “One”")
+
+
+def test_text_that_an_opendocument_style_hides_is_named_and_not_read():
+    text = read((SAVED / "styled.odt").read_bytes()).text
+    assert "secret" not in text and "five" in text and "Hidden text was not read" in text
+
+
+def test_a_doc_with_a_hiding_style_says_so():
+    notes = notes_in(read((SAVED / "styled.doc").read_bytes()).text)
+    assert "Text that only its style hides is read; save the file as .docx." in notes
+
+
 def test_an_rtf_form_says_which_box_is_ticked():
     field = rb"{\field{\*\fldinst FORMCHECKBOX {\*\formfield{\fftype1\ffres%d\ffdefres0}}}}"
     assert read(rb"{\rtf1%s Yes %s No}" % (field % 25, field % 1)).text == "☐ Yes ☒ No"
 
 
-def workbook(rows, columns=""):
+def workbook(rows, columns="", code="0.00;[Red]0.00", number=164, settings=""):
     return package(
         "spreadsheetml.sheet",
         {
-            "xl/workbook.xml": f"<workbook {X}><sheets>"
+            "xl/workbook.xml": f"<workbook {X}>{settings}<sheets>"
             '<sheet name="Q1" sheetId="1" r:id="r0"/></sheets></workbook>',
             "xl/_rels/workbook.xml.rels": relations(
                 ("worksheet", "s.xml"), ("styles", "styles.xml")
             ),
             "xl/styles.xml": f'<styleSheet {X}><numFmts><numFmt numFmtId="164" '
-            'formatCode="0.00;[Red]0.00"/></numFmts><cellXfs><xf numFmtId="0"/>'
-            '<xf numFmtId="164" applyNumberFormat="1"/></cellXfs></styleSheet>',
+            f'formatCode="{escape(code)}"/></numFmts><cellXfs><xf numFmtId="0"/>'
+            f'<xf numFmtId="{number}" applyNumberFormat="1"/></cellXfs></styleSheet>',
             "xl/s.xml": f"<worksheet {X}>{columns}<sheetData>{rows}</sheetData></worksheet>",
             "xl/_rels/s.xml.rels": relations(("comments", "c.xml")),
             "xl/c.xml": f"<comments {X}><authors><author>Bo</author></authors><commentList>"
@@ -135,6 +189,41 @@ def test_a_sheet_keeps_signs_and_comments_and_names_what_is_hidden(kind):
     outcome = "but read" if "777" in text else "and not read"
     assert "In sheet Q1, row 2 is hidden, and not read." in notes_in(text)
     assert f"In sheet Q1, column B is hidden, {outcome}." in notes_in(text)
+
+
+def dated(days, **how):
+    return workbook(f'<row r="1"><c r="A1" s="1"><v>{days}</v></c></row>', **how)
+
+
+@pytest.mark.parametrize(
+    ("days", "how", "seen"),
+    [
+        (45352, {"code": "dd/mm/yyyy;@"}, "01/03/2024"),
+        (45352, {"code": r"[$-409]dddd\,\ mmmm\ d\,\ yyyy"}, "Friday, March 1, 2024"),
+        (45352, {"code": 'yyyy"年"m"月"d"日"'}, "2024年3月1日"),
+        (45352, {"code": "[$-407]d.m.yy"}, "1.3.24"),
+        (45352, {"number": 17}, "Mar-24"),
+        (45352.545139, {"code": "m/d h:mm AM/PM"}, "3/1 1:05 PM"),
+        (0.003472, {"number": 18}, "12:05 AM"),
+        (0.000714, {"code": "mm:ss.00"}, "01:01.69"),
+        (1.5, {"code": "[h]:mm"}, "36:00"),
+        (59, {"code": "d mmm yyyy"}, "28 Feb 1900"),
+        (43890, {"code": "ddd d mmm yy", "settings": '<workbookPr date1904="1"/>'}, "Fri 1 Mar 24"),
+        (-1, {"code": "d mmm"}, "-1"),
+        (3, {"code": '0" days"'}, "3 days"),
+    ],
+)
+def test_a_date_reads_as_its_format_shows_it(days, how, seen):
+    text = read(dated(days, **how)).text
+    assert f"| {seen} |" in text and not notes_in(text)
+
+
+@pytest.mark.parametrize(
+    "how", [{"number": 14}, {"number": 31}, {"code": "[$-407]d. mmmm"}, {"code": "ggge.m.d"}, None]
+)
+def test_a_date_whose_look_is_not_known_is_read_in_the_standard_form_with_a_note(how):
+    text = read(dated(45352, **how) if how else (SAVED / "dated.xls").read_bytes()).text
+    assert "| 2024-03-01 |" in text and "in the form 2024-03-01" in notes_in(text)[0]
 
 
 def test_a_formula_that_was_never_calculated_is_read_as_a_formula():
@@ -184,6 +273,36 @@ def test_a_slide_keeps_its_exponent_and_a_hidden_one_is_named():
 )
 def test_a_web_page_reads_as_it_looks(source, seen):
     assert read(source.encode(), "a.html").text == seen
+
+
+@pytest.mark.parametrize(
+    ("sheet", "seen"),
+    [
+        (".x{display:none}", "a d"),
+        ("/* } */ h1, p > #c { color: red; VISIBILITY: hidden }", "a b d"),
+        (".x.y{display:inline} .x{display:none}", "a c d"),
+        ("span{display:none} span{display:inline} .y{display:none}", "a b d"),
+        ("#c{display:inline} .x{display:none !important}", "a"),
+        ("span:not(.y){display:none}", "a c d"),
+        (r"@layer u{.md\:z{display:none}}", "a c d"),
+        ("@media print{b{color:red} .x{display:none}} .y{display:none}", "a b d"),
+        (".x::before, .x:hover, .x:unknown{display:none} body{display:none}", "a b c d"),
+        ("</style><style media=print>.x{display:none}", "a b c d"),
+    ],
+)
+def test_text_that_a_pages_style_sheet_hides_is_named_and_not_read(sheet, seen):
+    body = (
+        '<p>a <span class="x md:z">b</span> <span class="x y" id=c>c</span> '
+        '<span class=x style="display:inline">d</span>'
+    )
+    text, _, note = read(f"<style>{sheet}</style>{body}".encode(), "a.html").text.partition("[")
+    assert text.split() == seen.split()
+    assert ("Hidden text was not read" in note) == (seen != "a b c d")
+
+
+def test_a_page_says_that_its_linked_style_sheet_was_not_loaded():
+    text = read(b'<link href="a.css" rel="stylesheet"><p>a', "a.html").text
+    assert notes_in(text)[0].startswith("Style sheets in other files were not loaded")
 
 
 def test_an_email_gives_its_text_and_names_its_attachments():

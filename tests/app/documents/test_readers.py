@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from pathlib import Path
 
 import pytest
 
@@ -268,11 +269,14 @@ def test_a_filled_form_gives_each_value_with_its_label():
 LOCK = f"/ID[(a)(a)]/Encrypt<</Filter/Standard/V 1/R 2/P -4/O({'o' * 32})/U({'u' * 32})>>"
 MANIFEST = '<m xmlns="urn:oasis:names:tc:opendocument:xmlns:manifest:1.0"><encryption-data/></m>'
 OLE = bytes.fromhex("d0cf11e0a1b11ae1") + bytes(504)
+WORD_97 = Path(__file__).with_name("saved").joinpath("looks.doc").read_bytes()
+WORD_6 = WORD_97.replace(b"\xec\xa5\x01\x01", b"\xdc\xa5\x65\x00", 1)  # its mark and version
 REFUSED = {
     "scan.pdf": (pdf(SCAN), "has no text, only pictures"),
     "locked.pdf": (pdf(printed("a"), trailer=LOCK), "is encrypted"),
     "locked.odt": (odf("text", "", **{"META-INF/manifest.xml": MANIFEST}), "is encrypted"),
     "locked.docx": (OLE + "EncryptedPackage".encode("utf-16-le"), "is encrypted"),
+    "old.doc": (WORD_6, "is in the format of Word 6 or 95"),
     "cut.docx": (docx()[:300], "is damaged"),
     "blank.xlsx": (xlsx(('name="Sheet1"', [])), "is empty"),
     "essay.pages": (zipped({"Index/Document.iwa": "a"}), "is a Pages document"),
