@@ -91,7 +91,7 @@ def _read_text(data: bytes, name: str) -> list[Section]:
 
 def _is_pdf(data: bytes, name: str) -> bool:
     """Readers let a kilobyte precede the mark; so might a text about PDFs, hence the suffix."""
-    return data.startswith(b"%PDF-") or (_suffix(name) == ".pdf" and b"%PDF-" in data[:HEAD_BYTES])
+    return data.startswith(b"%PDF-") or (b"%PDF-" in data[:HEAD_BYTES] and _suffix(name) == ".pdf")
 
 
 def _is_mail(name: str) -> bool:

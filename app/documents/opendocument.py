@@ -152,17 +152,20 @@ def _ruby(ruby: str) -> str:
     return escape(with_reading(base, reading))
 
 
-def _styles_with(xml: str, pattern: str) -> dict[str, str]:
-    """Each style that holds the pattern, by name."""
-    styles = elements(xml, "style:style") if re.search(pattern, xml) else []
-    return {attribute(style, "style:name"): style for style in styles if re.search(pattern, style)}
+def _styles_with(xml: str, *patterns: str) -> dict[str, str]:
+    """Each style that holds one of the patterns, by name. Apart, they are found faster."""
+    held = [pattern for pattern in map(re.compile, patterns) if pattern.search(xml)]
+    styles = elements(xml, "style:style") if held else []
+    return {
+        attribute(s, "style:name"): s for pattern in held for s in filter(pattern.search, styles)
+    }
 
 
 def _with_looks(xml: str, named_styles: str) -> str:
     """Each span or paragraph that is raised, lowered, hidden or in a symbol font, as it looks."""
-    looks = r'(?:text-position="(?:su|-?[1-9])|text:display="none"|font-name="(?:Symbol|Wingdings))'
+    looks = 'text-position="(?:su|-?[1-9])', HIDING, 'font-name="(?:Symbol|Wingdings)'
     own = xml[: xml.find("<office:body")]
-    if not (styles := _styles_with(named_styles, looks) | _styles_with(own, looks)):
+    if not (styles := _styles_with(named_styles, *looks) | _styles_with(own, *looks)):
         return xml
     styles |= _hidden_by_parents(named_styles + own, styles)
 

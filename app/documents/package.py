@@ -65,7 +65,7 @@ class Package:
         return {
             attribute(tag, "Id"): Relation(
                 attribute(tag, "Type").rpartition("/")[2],
-                posixpath.normpath(posixpath.join("/", folder, attribute(tag, "Target")))[1:],
+                _resolved(folder, attribute(tag, "Target")),
             )
             for tag in re.findall(r"Relationship\s[^>]*", listed)
         }
@@ -79,9 +79,9 @@ class Package:
         """The file with its edits. They are appended, so that no other part is unpacked."""
         if not self._edited:
             return self._data
-        with ZipFile(copy := io.BytesIO(self._data), "a") as archive:
-            archive.filelist = [p for p in archive.filelist if p.filename not in self._edited]
-            archive.NameToInfo.clear()  # or it warns of a duplicate
+        (copy := io.BytesIO()).write(self._data)
+        with ZipFile(copy, "w") as archive:  # appending would read the directory again
+            archive.filelist = [p for name, p in self.parts.items() if name not in self._edited]
             for part, data in self._edited.items():
                 archive.writestr(part, data)
         return copy.getvalue()
@@ -130,6 +130,12 @@ def with_prefix(xml: str, wanted: str) -> str:
     if given and wanted:
         xml = re.sub(rf" {given}(?=\w+=)", f" {wanted}", xml)
     return re.sub(rf"(</?){given}(?=\w+[\s/>])", rf"\1{wanted}", xml)
+
+
+def _resolved(folder: str, target: str) -> str:
+    return posixpath.normpath(target if target.startswith("/") else f"/{folder}/{target}").lstrip(
+        "/"
+    )
 
 
 @cache

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from app.documents import marks
 from app.documents.characters import field_text, in_font, is_symbol_font, tick_box
 
-BRACE = re.compile(r"\\bin(\d+) ?|\\[\\{}]|[{}]")
+TO_BRACE = re.compile(r"(?s)(?:[^\\{}]++|\\(?!bin\d).)*+(?:\\bin(\d+) ?|([{}]))")
 TOKEN = re.compile(
     r"(?P<text>(?:[^\\{}\r\n]++|\\'\w\w|\\uc?-?\d+ ?|\\[\\{}~_]|\\e[nm]dash ?)++)"
     r"|(?P<skipped>\{\s*\\(?:\*|pict|footnote|listtext|pntext))"
@@ -27,7 +27,7 @@ class _Look(NamedTuple):
 def prepare_rtf(data: bytes) -> bytes:
     rtf = data.decode("latin-1")
     rtf = _replace_groups(rtf, r"\\\*\\pgdsctbl", lambda _: "")  # LibreOffice's copies of headers
-    if re.search("FORMCHECKBOX|SYMBOL |EQ ", rtf):
+    if any(word in rtf for word in ("FORMCHECKBOX", "SYMBOL ", "EQ ")):
         rtf = _replace_groups(rtf, r"\\field", _field)
     rtf = _with_comments(_with_looks(rtf))
     rtf = re.sub(r"\{\\pict(?![a-z])", lambda group: _text(marks.PICTURE) + group[0], rtf)
@@ -56,9 +56,9 @@ def _plain(rtf: str) -> str:
 
 def _group_end(rtf: str, start: int) -> int:
     depth, end = 0, start
-    while found := BRACE.search(rtf, end):
+    while found := TO_BRACE.match(rtf, end):
         end = found.end() + int(found[1] or 0)
-        depth += (found[0] == "{") - (found[0] == "}")
+        depth += (found[2] == "{") - (found[2] == "}")
         if not depth:
             return end
     return len(rtf)

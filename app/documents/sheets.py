@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 
 from app.documents import marks
 from app.documents.sections import Section, note
@@ -10,7 +11,7 @@ from models.base.errors import HunchError
 
 MAX_CELLS = 400_000  # at ten characters each, the most text that a document may hold
 MAX_RANGES = 12
-COLOUR = r"(?i)\[(?:red|blue|green|magenta|cyan|yellow|color ?\d+)\]"
+COLOUR = re.compile(r"(?i)\[(?:red|blue|green|magenta|cyan|yellow|color ?\d+)\]")
 Span = tuple[int, int]  # the first and the last row or column, from 1
 
 
@@ -43,16 +44,17 @@ def check_cells(count: int, name: str) -> None:
         raise HunchError(f"{name} has over {MAX_CELLS:,} filled cells; give a part of it.")
 
 
+@lru_cache  # Excel writes the same few into every workbook
 def signless_colour(code: str) -> re.Match[str] | None:
     """The colour in a number format that is all that tells a negative number from a positive."""
-    if not re.search(COLOUR, code):
+    if not COLOUR.search(code):
         return None
     sections = re.match(r'((?:"[^"]*"|\\.|[^;])*);((?:"[^"]*"|\\.|[^;])*)', code)
     if not sections or re.search(r"\[[<>=]", code):
         return None
     if re.search("[-−(▲△▼]", re.sub(r"\[[^]]*\]|[_*].", "", sections[2])):
         return None
-    return re.compile(COLOUR).search(code, *sections.span(2))
+    return COLOUR.search(code, *sections.span(2))
 
 
 def sheet_sections(text: str, sheets: list[Sheet]) -> list[Section]:

@@ -46,6 +46,10 @@ PARAGRAPH_OR_RUN = re.compile(
     r"|</w:p>|(?P<run><w:r(?:\s[^>]*+|)(?<!/)>)"
     r"(?:\s*<w:rPr\s*/>|\s*<w:rPr>(?P<own>(?:[^<]++|<(?!/?w:rPr>))*+)</w:rPr>)?"
 )
+REWRITTEN = re.compile(
+    "<w:(rPrChange|noBreakHyphen|sym|ruby|ffData|instrText|commentReference|del|altChunk"
+    "|drawing|pict|object)"
+)
 UNREAD = {
     "<pic:pic": marks.PICTURE,
     "<v:imagedata": marks.PICTURE,
@@ -77,22 +81,28 @@ def prepare_word(package: Package) -> None:
 
 
 def _rewrite(xml: str, styles: Styles, comments: dict[str, str]) -> str:
-    xml = replace_elements(xml, "w:rPrChange", lambda _: "")  # how a run once looked
-    xml = re.sub(r"<w:noBreakHyphen\s*/>", _text("-"), xml)
-    xml = re.sub(r"<w:sym\s[^>]*/>", lambda tag: _text(_symbol(tag[0])), xml)
-    xml = replace_elements(xml, "w:ruby", _ruby)
-    if re.search("<w:(?:ffData|instrText[^>]*> *(?:EQ|SYMBOL))", xml):
+    held = set(REWRITTEN.findall(xml))  # one search, in place of one for each pass
+    if "rPrChange" in held:  # how a run once looked
+        xml = replace_elements(xml, "w:rPrChange", lambda _: "")
+    if held & {"noBreakHyphen", "sym", "ruby"}:
+        xml = re.sub(r"<w:noBreakHyphen\s*/>", _text("-"), xml)
+        xml = re.sub(r"<w:sym\s[^>]*/>", lambda tag: _text(_symbol(tag[0])), xml)
+        xml = replace_elements(xml, "w:ruby", _ruby)
+    if "ffData" in held or (
+        "instrText" in held and re.search("instrText[^>]*> *(?:EQ|SYMBOL)", xml)
+    ):
         xml = FIELD.sub(lambda field: _text(_field(field[0])) + field[0], xml)
     xml = _with_looks(_with_paragraph_styles(xml, styles), styles.of_runs)
-    xml = re.sub(
-        r"<w:commentReference\s[^>]*/>",
-        lambda tag: _text(comments.get(attribute(tag[0], "w:id"), "")),
-        xml,
-    )
-    xml = replace_elements(xml, "w:del", _deletion)
-    xml = re.sub("<w:altChunk ", rf"{_paragraph(marks.OBJECT)}\g<0>", xml)
-    for tag in ("w:drawing", "w:pict", "w:object"):
-        xml = replace_elements(xml, tag, _drawing)
+    if held & {"commentReference", "del", "altChunk"}:
+        xml = re.sub(
+            r"<w:commentReference\s[^>]*/>",
+            lambda tag: _text(comments.get(attribute(tag[0], "w:id"), "")),
+            xml,
+        )
+        xml = replace_elements(xml, "w:del", _deletion)
+        xml = re.sub("<w:altChunk ", rf"{_paragraph(marks.OBJECT)}\g<0>", xml)
+    for tag in ("drawing", "pict", "object"):
+        xml = replace_elements(xml, f"w:{tag}", _drawing) if tag in held else xml
     return xml
 
 
