@@ -6,7 +6,7 @@ count of days between marks, and that count is written out after conversion.
 
 import re
 from datetime import date
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from app.documents import marks
@@ -25,7 +25,7 @@ TOKEN = re.compile(
 )
 FIELD = re.compile(r"(?i)([ymdhs])\1*|\[([hms])\2*]")
 ERA = re.compile(r"(?i)[geb]+|aaa+|\[dbnum\d]")  # with weekdays and numerals of East Asia
-NOT_ENGLISH = re.compile(r"(?i)\[\$[^]-]*-(?!en\b|[0-9a-f]{0,2}09\b)")
+NOT_ENGLISH = re.compile(r"(?i)\[\$[^]-]*-(?!en\b|[0-9a-f]*09\b)")
 NOT_GREGORIAN = re.compile(r"(?i)\[\$-(?:F[48]00|x-sys|(?!0?[01]?0[0-2]\w{4}])[0-9a-f]{5,8}])")
 MONTHS = (
     *("January", "February", "March", "April", "May", "June", "July"),
@@ -92,6 +92,7 @@ class Dates:
         return "-" * (days < 0) + _written(form, abs(days), offset)
 
 
+@lru_cache
 def is_date_format(code: str) -> bool:
     return bool(FIELD.search(code)) and any(map(_has_field, _sections(code)))
 
@@ -132,8 +133,7 @@ def _letters(tokens: list[str]) -> dict[int, str]:
     letters = {at: t.strip("[")[0].lower() for at, t in enumerate(tokens) if FIELD.fullmatch(t)}
     order = f" {''.join(letters.values())} "
     for number, at in enumerate(letters):
-        before, letter, after = order[number : number + 3]
-        if letter == "m" and len(tokens[at]) < 3 and (before == "h" or after == "s"):
+        if len(tokens[at]) < 3 and re.match("hm|.ms", order[number : number + 3]):
             letters[at] = "n"
     return letters
 

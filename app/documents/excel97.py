@@ -16,6 +16,7 @@ OBJECT, TEXT, CONTINUE, CHART_TEXT = 0x5D, 0x1B6, 0x3C, 0x100D
 IN_WORKBOOK = {BOF, EOF, SHEET, FORMAT, FONT, STYLE}
 IN_SHEET = {BOF, EOF, ROW, COLUMNS, HEADER, FOOTER, OBJECT, TEXT, CHART_TEXT}
 EXCEL_97, CHART_STREAM, PICTURE_OBJECT, COMMENT_OBJECT = 0x600, 0x20, 0x08, 0x19
+HIDDEN_ROW = 0x20
 RECORD = Struct("<HH")
 SHIFTED = "The workbook has raised or lowered text, which is read as ordinary: 10^6 as 106."
 DATED = "Dates and times are read in the form 2024-03-01 13:05:00, whatever their format."
@@ -50,11 +51,14 @@ def prepare_workbook97(file: OleFileIO) -> list[Sheet]:
 
 
 def _records(stream: bytearray, at: int, wanted: set[int]) -> Iterator[tuple[int, int]]:
-    """The kind of each wanted record and where its body is, to the end of this substream."""
+    """The kind of each wanted record and where its body is, to the end of this substream.
+
+    A row is wanted only if it is hidden.
+    """
     depth, last, unpack = 0, len(stream) - RECORD.size, RECORD.unpack_from
     while at <= last:
         kind, size = unpack(stream, at)
-        if kind in wanted:
+        if kind in wanted and (kind != ROW or stream[at + 16] & HIDDEN_ROW):
             yield kind, at + RECORD.size
             depth += (kind == BOF) - (kind == EOF)
             if depth <= 0:
@@ -90,8 +94,7 @@ def _describe(sheet: Sheet, stream: bytearray, start: int) -> None:
     drawn = 0
     for kind, at in _records(stream, start, IN_SHEET):
         if kind == ROW:
-            if stream[at + 12] & 0x20:
-                rows.append((row := unpack_from("<H", stream, at)[0] + 1, row))
+            rows.append((row := unpack_from("<H", stream, at)[0] + 1, row))
         elif kind == COLUMNS and stream[at + 8] & 1:
             first, last = unpack_from("<HH", stream, at)
             columns.append((first + 1, last + 1))

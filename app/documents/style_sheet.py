@@ -9,7 +9,7 @@ from bs4 import Tag
 
 from models.base.errors import HunchError
 
-STRING = r""""(?:\\.|[^"\\\n])*+"|'(?:\\.|[^'\\\n])*+'"""
+STRING = r""""(?:\\.|[^"\\\n])*+"?|'(?:\\.|[^'\\\n])*+'?"""
 COMMENT = re.compile(rf"(?s)({STRING})|/\*.*?(?:\*/|$)|<!--|-->")
 STATEMENT = re.compile(rf"(?s)((?:{STRING}|\\.|[^{{}};])*+)([{{}};]|$)")
 SELECTOR = re.compile(r"(?:\((?:[^()]|\([^()]*+\))*+\)|\[[^][]*+]|\\.|[^,])++")
@@ -50,17 +50,17 @@ def hidden_ids(elements: list[Tag], rules: list[Rule], name: str) -> set[int]:
 
 def _rules(sheet: str) -> Iterator[Rule]:
     """Those in no block but a layer's: any other block holds only under some condition."""
-    blocks: list[tuple[str, list[str]]] = []
+    blocks: list[tuple[str, list[str]]] = []  # with no selector if it is conditional
     for text, end in STATEMENT.findall(sheet):
         if end == "{":
-            blocks.append((text.strip(), []))
+            is_read = not blocks or blocks[-1][0].startswith("@layer")
+            blocks.append((text.strip() * is_read, []))
         elif blocks:
             blocks[-1][1].append(text)
             if end != ";":
                 selectors, declarations = blocks.pop()
-                if all(outer.startswith("@layer") for outer, _ in blocks):
-                    body = ";".join(declarations)
-                    yield from ((each.strip(), body) for each in SELECTOR.findall(selectors))
+                body = ";".join(declarations)
+                yield from ((each.strip(), body) for each in SELECTOR.findall(selectors))
 
 
 def _matches(

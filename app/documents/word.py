@@ -72,11 +72,13 @@ def prepare_word(package: Package) -> None:
     rewrite = partial(
         _rewrite, styles=_styles(read("styles")), comments=_comments(read("comments"))
     )
-    package.edit(
-        main, lambda xml: rewrite(_with_margins(with_prefix(xml, "w:"), package, relations))
-    )
-    for part in of_kind(relations, "footnotes", "endnotes"):
-        package.edit(part, rewrite)
+    body = with_prefix(written := package.read(main), "w:")
+    if (changed := rewrite(_with_margins(body, package, relations))) != written:
+        package.write(main, changed)
+    for kind in ("footnote", "endnote"):
+        for part in of_kind(relations, f"{kind}s"):
+            if f"<w:{kind}Reference" in body:  # or the part holds only a separating line
+                package.edit(part, rewrite)
     complete_charts(package, relations)
 
 
