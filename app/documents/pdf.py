@@ -5,15 +5,17 @@ import math
 import re
 import threading
 from collections.abc import Iterator
+from functools import cache, partial
 
 import pypdfium2  # type: ignore[import-untyped]
 from pypdfium2 import PdfDocument, PdfPage, raw
 
 from app.documents import marks
 from app.documents.pdf_annotations import annotation_lines
+from app.documents.pdf_hidden import hide_unseen_text, may_hide_text
 from app.documents.pdf_layout import Layout
 from app.documents.pdf_lines import Characters, finished
-from app.documents.pdf_objects import is_drawn, picture_area
+from app.documents.pdf_objects import is_drawn, object_groups, picture_area
 from app.documents.sections import ScanError, Section, check_length, note
 from engine.picture import Picture, read_picture
 from models.base.errors import HunchError
@@ -82,21 +84,26 @@ def _pages(document: PdfDocument, name: str, has_images: bool) -> Iterator[tuple
 
 def _page(page: PdfPage, number: int, layout: Layout, has_images: bool) -> tuple[str, bool]:
     """A page's text, and whether it is a scan and no more."""
-    printed = page.get_textpage()
-    characters = Characters(printed)
+    characters = Characters(page.get_textpage())
     if characters.text and 90 * characters.turns != page.get_rotation():
         page.set_rotation(90 * characters.turns)  # PDFium orders a line as if it were upright
-        characters = Characters(printed := page.get_textpage())
+        characters = Characters(page.get_textpage())
+    groups = cache(partial(object_groups, page))
+    hidden = ""
+    if may_hide_text(page, characters) and hide_unseen_text(page, groups()):
+        seen = Characters(page.get_textpage())
+        if "".join(seen.text.split()) != "".join(characters.text.split()):  # not only spaces
+            characters, hidden = seen, marks.HIDDEN
     text = layout.text(characters.cells())
     is_stamp = len(text) <= STAMP_LENGTH and len(text.splitlines()) <= STAMP_LINES
-    area = picture_area(page) if has_images or is_stamp else 0
+    area = picture_area(groups()) if has_images or is_stamp else 0
     covered = area / max(math.prod(page.get_size()), 1)
-    is_scan = (is_stamp and covered > SCAN_SHARE) if text else (covered > 0 or is_drawn(page))
+    is_scan = (is_stamp and covered > SCAN_SHARE) if text else (covered > 0 or is_drawn(groups()))
     if is_scan:
         rest = "; only the text on top of it was read" if text else ", and was not read"
         text = f"{note(f'Page {number} is a picture{rest}.')}\n{text}".strip()
     elif covered > PICTURE_SHARE:
         text += marks.PICTURE
-    annotations = "\n".join(annotation_lines(page, printed))
+    annotations = "\n".join(annotation_lines(page, characters.printed))
     is_written_on = any(map(str.isalnum, annotations))  # a picture would not show a comment
-    return finished(f"{text}\n{annotations}".strip()), is_scan and not is_written_on
+    return finished(f"{text}\n{annotations}".strip()) + hidden, is_scan and not is_written_on

@@ -5,6 +5,7 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import pairwise
+from operator import attrgetter
 
 from app.documents.pdf_lines import Cell
 
@@ -61,12 +62,12 @@ class Layout:
 def _flows(cells: Iterable[Cell]) -> Iterator[list[Row]]:
     """Rows from the top down. A new flow starts with each column of prose."""
     rows: list[Row] = []
+    depths: list[float] = []  # of the rows' middles, growing downward
     for descent in _descents(cells):
-        if rows and _starts_flow(rows, descent):
+        if rows and _starts_flow(rows, depths, descent):
             yield rows
-            rows = []
-        for cell in descent:
-            _add(rows, cell)
+            rows, depths = [], []
+        _add(rows, depths, descent)
     yield rows
 
 
@@ -82,31 +83,31 @@ def _descents(cells: Iterable[Cell]) -> Iterator[list[Cell]]:
         yield descent
 
 
-def _starts_flow(rows: list[Row], descent: list[Cell]) -> bool:
+def _starts_flow(rows: list[Row], depths: list[float], descent: list[Cell]) -> bool:
     """Whether the drawing went up to a new column of the page, and not to a table's next cell."""
     first, slack = descent[0], SAME_ROW * descent[0].height
     if descent[-1].middle > rows[0][0].middle + 2 * first.height:
         return True
-    top = _row_index(rows, first)
+    top = bisect_left(depths, -first.middle - slack)
     passed = rows[top : top + COLUMN_LINES]
-    beside = [cell for cell in descent if cell.middle > rows[-1][0].middle - slack]
+    beside = [cell for cell in descent if cell.middle > -depths[-1] - slack]
+    if len(passed) < 3 and len(beside) < 7:
+        return False
     old, new = sum(_runs_on(row[-1]) for row in passed), sum(map(_runs_on, beside))
     return min(old, new) >= 3 or max(old, new) >= 7
 
 
-def _row_index(rows: list[Row], cell: Cell) -> int:
-    """The first row that is not above the cell."""
-    return bisect_left(rows, -cell.middle - SAME_ROW * cell.height, key=lambda r: -r[0].middle)
-
-
-def _add(rows: list[Row], cell: Cell) -> None:
-    slack = SAME_ROW * cell.height
-    is_last = not rows or rows[-1][0].middle > cell.middle + slack
-    index = len(rows) if is_last else _row_index(rows, cell)
-    if not is_last and rows[index][0].middle > cell.middle - slack:
-        rows[index].append(cell)
-    else:
-        rows.insert(index, [cell])
+def _add(rows: list[Row], depths: list[float], cells: list[Cell]) -> None:
+    """Puts each cell in the row that it is level with, or in a new one."""
+    for cell in cells:
+        depth, slack = -cell.middle, SAME_ROW * cell.height
+        is_last = not rows or depths[-1] < depth - slack
+        index = len(rows) if is_last else bisect_left(depths, depth - slack)
+        if not is_last and depths[index] < depth + slack:
+            rows[index].append(cell)
+        else:
+            rows.insert(index, [cell])
+            depths.insert(index, depth)
 
 
 def _blocks(rows: list[Row]) -> Iterator[list[Row]]:
@@ -115,7 +116,7 @@ def _blocks(rows: list[Row]) -> Iterator[list[Row]]:
     plain: list[Row] = []
     for row in rows:
         if len(row) > 1:
-            row.sort(key=lambda cell: cell.left)
+            row.sort(key=attrgetter("left"))
         if table and _ends_table(table, plain, row):
             yield from (table, *([each] for each in plain))
             table, plain = [], []
@@ -155,20 +156,23 @@ def _columns(rows: list[Row]) -> list[Column]:
     """The narrowest cells found the columns, so that a cell that spans two does not join them."""
     columns: list[Column] = []
     rights: list[float] = []
-    cells = [(cell.right - cell.left, n, cell) for n, row in enumerate(rows) for cell in row]
+    cells = [cell for row in rows for cell in row]
+    widths = [cell.right - cell.left for cell in cells]
     places: dict[int, Column] = {}
-    for _, _, cell in sorted(cells, key=lambda entry: entry[0]):
-        at = bisect_left(rights, cell.left)
-        if at == len(columns) or columns[at].left > cell.right:
-            columns.insert(at, Column(cell.left, cell.right))
-            rights.insert(at, cell.right)
-        elif at + 1 == len(columns) or columns[at + 1].left > cell.right:
-            columns[at].left = min(columns[at].left, cell.left)
-            columns[at].right = rights[at] = max(rights[at], cell.right)
-        places[id(cell)] = columns[at]
-    for _, n, cell in cells:
-        texts = places[id(cell)].texts
-        texts[n] = f"{texts[n]} {cell.text}" if n in texts else cell.text
+    for index in sorted(range(len(cells)), key=widths.__getitem__):
+        left, right = cells[index].left, cells[index].right
+        at = bisect_left(rights, left)
+        if at == len(columns) or columns[at].left > right:
+            columns.insert(at, Column(left, right))
+            rights.insert(at, right)
+        column = places[index] = columns[at]
+        is_wider = left < column.left or right > column.right
+        if is_wider and (at + 1 == len(columns) or columns[at + 1].left > right):
+            column.left = min(column.left, left)
+            column.right = rights[at] = max(column.right, right)
+    for index, n in enumerate(n for n, row in enumerate(rows) for _ in row):
+        texts, text = places[index].texts, cells[index].text
+        texts[n] = f"{texts[n]} {text}" if n in texts else text
     return _under_headers(columns)
 
 

@@ -10,7 +10,7 @@ from PySide6.QtGui import QPdfWriter, QTextDocument
 from app.documents.sections import notes_in
 from app.files import read_stream
 from engine.picture import Picture
-from tests.app.documents.test_readers import by_page, pdf, printed, read
+from tests.app.documents.test_readers import SCAN, by_page, pdf, printed, read
 from tests.app.files import prose
 
 FULL_PAGE = "q 600 0 0 800 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID a EI Q "
@@ -167,3 +167,88 @@ def test_a_right_to_left_line_that_qt_wrote_is_in_order(qapp, tmp_path, line):
     assert line in written_by_qt(
         f"<p dir={'ltr' if line[0].isascii() else 'rtl'}>{line}</p>", tmp_path
     )
+
+
+CLEAR = "/ExtGState<</Clear<</ca 0/CA 0>>>>"
+RAMP = "<</FunctionType 2/Domain[0 1]/C0[0]/C1[0.5]/N 1>>"
+GRADIENT = f"<</ShadingType 2/ColorSpace/DeviceGray/Coords[0 0 600 0]/Function{RAMP}>>"
+BOX = "40 590 200 30 re f "
+
+
+def styled(*pages, form=""):
+    """A PDF whose pages can use a clear paint, a gradient and a form."""
+    paints = f"{CLEAR}/Shading<</S{GRADIENT}>>/Pattern<</P<</PatternType 2/Shading{GRADIENT}>>>>"
+    stream = f"99 0 obj\n<</Subtype/Form/BBox[0 0 600 800]/Length {len(form)}>>stream\n{form}"
+    data = pdf(*pages).replace(
+        b"/Resources<<", f"/Resources<<{paints}/XObject<</X 99 0 R>>".encode()
+    )
+    return data.replace(b"trailer", f"{stream}\nendstream\nendobj\ntrailer".encode())
+
+
+def letter_by_letter(text):
+    return "BT /F 12 Tf 50 700 Td " + "".join(f"({c}) Tj " for c in text) + "ET "
+
+
+@pytest.mark.parametrize("shown", [printed, letter_by_letter])
+@pytest.mark.parametrize(
+    "style",
+    [
+        "3 Tr",
+        "7 Tr",
+        "/Clear gs",
+        "/Clear gs 2 Tr",
+        "1 g",
+        "0 0 0 0 k",
+        "1 G 1 Tr",
+        f"1 g {BOX}",
+        f"0.5 g {BOX} 3 Tr",
+        f"0.5 g {BOX} 7 Tr",
+        "1 0 0 1 0 -200 cm 40 700 200 30 re f 1 g",
+        "1 0 0 1 0 100 cm 3 Tr",
+        f"q 9 0 0 9 0 0 cm {SCAN} Q 3 Tr",
+    ],
+)
+def test_text_that_does_not_show_is_noted_and_not_read(style, shown):
+    line = "Pay 500 to the bearer by the first of March"
+    text = read(styled(printed("Letter"), f"{shown(line)} {style} {at(50, 600, 'Pay 900')}")).text
+    assert line in text and "900" not in text
+    assert notes_in(text) == ["Hidden text was not read: page 2."]
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (f"{FULL_PAGE} 3 Tr", ""),
+        (f"{FULL_PAGE} /Clear gs", ""),
+        (f"{FULL_PAGE} 1 g", ""),
+        (f"{BOX} 1 g", ""),
+        ("/S sh 1 g", ""),
+        (f"/Pattern cs /P scn {BOX} 1 g", ""),
+        ("/Pattern cs /P scn", ""),
+        ("1 g 2 Tr", ""),
+        ("7 Tr", "/S sh"),
+        ("7 Tr", BOX),
+        ("3 Tr " + at(50, 500, " ") + "0 Tr", ""),
+    ],
+)
+def test_text_that_shows_or_that_was_recognised_in_a_scan_is_read(before, after):
+    lines = at(50, 700, "One") + at(50, 688, "Two")
+    text = read(styled(f"{lines} {before} {at(50, 600, 'Pay 900')} {after}")).text
+    assert "Pay 900" in text and "Hidden" not in text
+
+
+@pytest.mark.parametrize("turn", ["", "0 1 -1 0 800 0 cm", "-1 0 0 -1 600 800 cm"])
+def test_white_text_is_told_from_a_gradient_on_a_turned_page(turn):
+    page = f"{turn} /Pattern cs /P scn {at(50, 500, 'Title')} 1 g {at(50, 300, 'Secret')}"
+    assert read(styled(page)).text.split("\n")[0] == "Title"
+    assert "Secret" not in read(styled(page)).text
+
+
+@pytest.mark.parametrize(
+    ("outside", "inside", "is_read"),
+    [("", "3 Tr", False), ("/Clear gs", "", False), ("", "1 g", False), (BOX, "1 g", True)],
+)
+def test_text_within_a_form_is_judged_where_the_form_lies(outside, inside, is_read):
+    page = f"{printed('Pay the bearer')} {outside} 1 0 0 1 0 500 cm /X Do"
+    text = read(styled(page, form=f"{inside} {at(50, 100, 'Pay 900')}")).text
+    assert ("900" in text, "Hidden" in text) == (is_read, not is_read)
