@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-# Their letters and marks, without Arabic's digits, which run from left to right.
-LETTERS = "\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc"
+# Their letters and marks, without Arabic's digits, which run from left to right, and
+# without the noncharacters that Hunch's own marks are.
+LETTERS = "\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdcf\ufdf0-\ufdff\ufe70-\ufefc"
 RIGHT_TO_LEFT = re.compile(f"[{LETTERS}]")
 PIECE = re.compile(rf"[{LETTERS}]+|\S")
 ALEF_LAM = re.compile("[\u0622\u0623\u0625\u0627]\u0644")

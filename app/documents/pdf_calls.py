@@ -88,7 +88,7 @@ def fill(
 
     The function writes a row through one pointer, or through one for each of `outputs` columns.
     """
-    results = np.frombuffer(_results, rows.dtype).reshape(BATCH, -1)[:, : rows.shape[1]]
+    results = np.frombuffer(memoryview(_results), rows.dtype).reshape(BATCH, -1)[:, : rows.shape[1]]
     pointers = [_pointers[n * rows.itemsize] for n in range(outputs)]
     arguments = list(map(iter, inputs))
     for start in range(0, len(rows), BATCH):

@@ -176,7 +176,7 @@ def _boxes(group: Group) -> Floats:
 def _cores(boxes: Floats) -> Floats:
     """The boxes without their edges, which touch what is beside them."""
     margins: Floats = (boxes[:, 2:] - boxes[:, :2]).min(1, keepdims=True) / 4
-    return boxes + margins * np.array([1, 1, -1, -1])
+    return np.hstack([boxes[:, :2] + margins, boxes[:, 2:] - margins])
 
 
 def _renders_white(page: PdfPage, boxes: Floats) -> list[bool]:

@@ -91,10 +91,9 @@ def _starts_flow(rows: list[Row], depths: list[float], descent: list[Cell]) -> b
     top = bisect_left(depths, -first.middle - slack)
     passed = rows[top : top + COLUMN_LINES]
     beside = [cell for cell in descent if cell.middle > -depths[-1] - slack]
-    if len(passed) < 3 and len(beside) < 7:
-        return False
-    old, new = sum(_runs_on(row[-1]) for row in passed), sum(map(_runs_on, beside))
-    return min(old, new) >= 3 or max(old, new) >= 7
+    new = sum(map(_runs_on, beside))
+    enough = 3 if new >= 3 else 7
+    return new >= 7 or (len(passed) >= enough and sum(_runs_on(r[-1]) for r in passed) >= enough)
 
 
 def _add(rows: list[Row], depths: list[float], cells: list[Cell]) -> None:

@@ -77,7 +77,8 @@ class Characters:
 
     def word_starts(self) -> Indices:
         """The page's first character, and those that follow white space."""
-        return self._shown[(self._codes[self._shown - 1] <= ord(" ")) | (self._shown == 0)]
+        is_first: Mask = (self._codes[self._shown - 1] <= ord(" ")) | (self._shown == 0)
+        return self._shown[is_first]
 
     def cells(self) -> list[Cell]:
         """In the order in which the page draws them, which is the order of reading in prose."""
@@ -174,6 +175,7 @@ class Characters:
         is_uneven = (spread >= SCRIPT_SHIFT * runs.height[first] / 2)[cell]
         if not is_uneven.any():
             return np.zeros_like(cell)
+        is_uneven &= runs.text != SYMBOL  # often a tall bracket, which hangs from its baseline
         sizes[is_uneven] = self._sizes(runs.start[is_uneven])
         # The line's own type is the largest, unless that is rare, or turned.
         main = _largest(lengths * sizes**4, first, cell)[cell]

@@ -252,3 +252,10 @@ def test_text_within_a_form_is_judged_where_the_form_lies(outside, inside, is_re
     page = f"{printed('Pay the bearer')} {outside} 1 0 0 1 0 500 cm /X Do"
     text = read(styled(page, form=f"{inside} {at(50, 100, 'Pay 900')}")).text
     assert ("900" in text, "Hidden" in text) == (is_read, not is_read)
+
+
+def test_a_line_with_an_unknown_character_keeps_its_raised_text():
+    page = "BT /F 12 Tf 50 700 Td (m 10) Tj /F 7 Tf 4 Ts (6) Tj ET"
+    data = pdf(page, "1 beginbfchar <6D> <F06D> endbfchar")
+    text = read(data.replace(b"/Helvetica", b"/Helvetica/ToUnicode 6 0 R")).text
+    assert text.splitlines()[0] == "\ufffd 10^6"
