@@ -40,7 +40,7 @@ def _by_address(function: Any) -> Callable[..., Any]:
 
 
 def _unchecked(function: Any) -> Callable[..., Any]:
-    """The function, converting no argument: a pointer must come from `ctypes.byref`."""
+    """The function, converting no argument: a pointer must never be a plain integer."""
     call: Any = ctypes.PYFUNCTYPE(_plain(function.restype))(_address(function))
     call.argtypes = None
     return call  # type: ignore[no-any-return]
@@ -54,21 +54,27 @@ matrix = _unchecked(raw.FPDFText_GetMatrix)
 font_size = _unchecked(raw.FPDFText_GetFontSize)
 text_object = _unchecked(raw.FPDFText_GetTextObject)
 
+# These take what `handles` gives.
+fill_colour = _unchecked(raw.FPDFPageObj_GetFillColor)
+stroke_colour = _unchecked(raw.FPDFPageObj_GetStrokeColor)
+render_mode = _unchecked(raw.FPDFTextObj_GetTextRenderMode)
+
 _page_object = _unchecked(raw.FPDFPage_GetObject)
 form_object = _by_address(raw.FPDFFormObj_GetObject)
 form_length = _by_address(raw.FPDFFormObj_CountObjects)
 object_type = _by_address(raw.FPDFPageObj_GetType)
 object_matrix = _by_address(raw.FPDFPageObj_GetMatrix)
 bounds = _by_address(raw.FPDFPageObj_GetBounds)
-fill_colour = _by_address(raw.FPDFPageObj_GetFillColor)
-stroke_colour = _by_address(raw.FPDFPageObj_GetStrokeColor)
-render_mode = _by_address(raw.FPDFTextObj_GetTextRenderMode)
 set_active = _by_address(raw.FPDFPageObj_SetIsActive)
 
 
 def page_objects(page: PdfPage) -> list[int]:
     count = raw.FPDFPage_CountObjects(page)
     return list(map(_page_object, repeat(ctypes.byref(page.raw.contents)), range(count)))
+
+
+def handles(objects: Iterable[int]) -> list[ctypes.c_void_p]:
+    return list(map(ctypes.c_void_p, objects))
 
 
 def characters(page: PdfTextPage, indices: Indices) -> tuple[Iterable[Any], list[int]]:

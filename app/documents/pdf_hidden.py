@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from ctypes import c_void_p
 from itertools import compress
 from typing import NamedTuple
 
@@ -37,7 +38,7 @@ def may_hide_text(page: PdfPage, characters: Characters) -> bool:
     if 2 * raw.FPDFPage_CountObjects(page) < len(characters.text):
         return True
     objects = calls.of_characters(calls.text_object, characters.printed, characters.word_starts())
-    return bool(np.any(_paint(list(filter(None, set(objects))))))
+    return bool(np.any(_paint(list(filter(None, dict.fromkeys(objects))))))
 
 
 def hide_unseen_text(page: PdfPage, groups: list[Group]) -> bool:
@@ -85,7 +86,8 @@ class Drawing:
         """The white text that has nothing darker behind it."""
         wanted = wanted & (self._cores[:, 3] > self._cores[:, 1])  # a space has no height
         paths = self._of_kind(raw.FPDF_PAGEOBJ_PATH)
-        dark = paths[~_is_white(_colours(calls.fill_colour, self._objects[paths].tolist()))]
+        fills = _colours(calls.fill_colour, calls.handles(self._objects[paths].tolist()))
+        dark = paths[~_is_white(fills)]
         blank = self._apart(self.off_pictures(wanted), dark)
         if blank.any():  # PDFium gives a gradient's colour as white, so the pixels decide
             cores = self._cores[blank]
@@ -130,11 +132,12 @@ def _overlap(boxes: Floats, others: Floats, first: calls.Indices | None = None) 
 
 
 def _paint(texts: list[int]) -> Paint:
-    modes = np.fromiter(map(calls.render_mode, texts), np.intp, len(texts))
-    fills = _colours(calls.fill_colour, texts)
+    handles = calls.handles(texts)
+    modes = np.fromiter(map(calls.render_mode, handles), np.intp, len(texts))
+    fills = _colours(calls.fill_colour, handles)
     is_painted, is_light = fills[:, 3] > 0, _is_white(fills)
     if modes.any():
-        strokes = _colours(calls.stroke_colour, texts)
+        strokes = _colours(calls.stroke_colour, handles)
         is_stroked = np.isin(modes, STROKED) & (strokes[:, 3] > 0)
         is_painted &= np.isin(modes, FILLED)
         is_light = (is_light | ~is_painted) & (_is_white(strokes) | ~is_stroked)
@@ -143,7 +146,7 @@ def _paint(texts: list[int]) -> Paint:
     return Paint(~is_painted & ~is_clip, is_painted & is_light, is_clip)
 
 
-def _colours(function: Callable[..., int], objects: list[int]) -> NDArray[np.uint32]:
+def _colours(function: Callable[..., int], objects: list[c_void_p]) -> NDArray[np.uint32]:
     """Red, green, blue and alpha. Black for an object that has no colour."""
     rows = np.zeros((len(objects), 4), np.uint32)
     rows[:, 3] = 255
@@ -157,7 +160,8 @@ def _is_white(colours: NDArray[np.uint32]) -> Mask:
 def _in_clear_form(groups: list[Group]) -> Mask:
     """For each text object, whether a form that holds it is fully transparent."""
     is_clear = [
-        bool(group.forms) and not _colours(calls.fill_colour, list(group.forms))[:, 3].all()
+        bool(group.forms)
+        and not _colours(calls.fill_colour, calls.handles(group.forms))[:, 3].all()
         for group in groups
     ]
     return np.repeat(is_clear, [group.kinds.count(raw.FPDF_PAGEOBJ_TEXT) for group in groups])
