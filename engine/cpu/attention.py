@@ -39,13 +39,17 @@ def attend(
         return _attend(queries, keys, values, _bias(mask, queries, keys), scale)
     # A lazy array belongs to one thread, as its stream does.
     key = id(mask), queries.shape, keys.shape, scale, threading.get_ident(), is_confined()
-    if key not in _prepared:
+    if (prepared := _prepared.get(key)) is None:
         if len(_prepared) >= MOST_PREPARED:
             _prepared.clear()
         # Every pass has a new length. A compiled function of its own takes its trace with it.
         compiled = mx.compile(partial(_attend, scale=scale))
-        _prepared[key] = _Prepared(mask, _bias(mask, queries, keys), compiled)
-    return _prepared[key].attend(queries, keys, values, _prepared[key].bias)
+        prepared = _prepared[key] = _Prepared(mask, _bias(mask, queries, keys), compiled)
+    return prepared.attend(queries, keys, values, prepared.bias)
+
+
+def forget_masks() -> None:
+    _prepared.clear()
 
 
 def count_scores(queries: mx.array, keys: mx.array) -> int:

@@ -9,6 +9,7 @@ from mlx_lm.utils import dequantize_model, get_total_parameters
 from engine.cpu.attention import attend as attend
 from engine.cpu.attention import attend_packed as attend_packed
 from engine.cpu.attention import count_scores as count_scores
+from engine.cpu.attention import forget_masks
 from engine.cpu.functions import logsumexp as logsumexp
 from engine.cpu.functions import softmax as softmax
 from engine.cpu.lanes import cores as cores
@@ -19,6 +20,7 @@ from engine.cpu.lanes import own_lane as own_lane
 from engine.cpu.lanes import ranks_here as ranks_here
 from engine.cpu.lanes import share_machine as share_machine
 from engine.cpu.layers import faster_call as faster_call
+from engine.cpu.layers import forget_angles
 
 MEMORY_SHARE = 0.7  # of the machine's, that float32 weights may take
 
@@ -33,6 +35,12 @@ def widen(network: nn.Module) -> None:
     for module in reversed(network.modules()):
         mx.eval(module.parameters())
     mx.clear_cache()
+
+
+def end_pass() -> None:
+    """Let go of the masks and angles that a pass's layers have shared."""
+    forget_masks()
+    forget_angles()
 
 
 def machine_memory() -> int:

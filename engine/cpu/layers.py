@@ -38,6 +38,10 @@ def faster_call(module: nn.Module) -> Hook | None:
     return None
 
 
+def forget_angles() -> None:
+    _cos_sin.cache_clear()
+
+
 def _shared_linear(module: nn.Module) -> Product | None:
     if type(module) not in (nn.Linear, nn.Embedding) or not can_share(module.weight):
         return None
@@ -90,12 +94,12 @@ def _rotate(
 
 
 @lru_cache(64)
-def _half_turn(width: int, batch: tuple[int, ...]) -> mx.array:
+def _half_turn(width: int, batch: tuple[int, ...] = ()) -> mx.array:
     """The matrix that swaps a row's two halves: one operation, in place of a split and a join."""
-    swap = mx.array(np.roll(np.eye(width, dtype=np.float32), width // 2, axis=0))
-    matrices = mx.broadcast_to(swap, (*batch, width, width))
-    mx.eval(matrices)
-    return matrices
+    if not batch:
+        return mx.array(np.roll(np.eye(width, dtype=np.float32), width // 2, axis=0))
+    mx.eval(views := mx.broadcast_to(_half_turn(width), (*batch, width, width)))
+    return views
 
 
 @lru_cache(4)

@@ -13,7 +13,7 @@ from mlx_lm.models.cache import make_prompt_cache
 from engine.cache.cache import Cache, stand_in
 from engine.cache.layer import Layout
 from engine.cache.packed import Packing, pack
-from engine.cpu.backend import on_cpu
+from engine.cpu.backend import end_pass, on_cpu
 from engine.target.gated_delta import compile_gated_delta, wire_gated_delta
 from engine.target.mixers import wire_mixers
 from engine.target.wiring import Taps, wire_positions
@@ -196,7 +196,9 @@ class Model:
         **inputs: Any,
     ) -> Scores:
         with self.taps.recording(taps, eager) as hidden:
-            return Scores(self.network(tokens, cache=caches, **inputs), hidden)
+            logits = self.network(tokens, cache=caches, **inputs)
+        end_pass()
+        return Scores(logits, hidden)
 
     def _wire(self) -> Taps:
         wire_positions(self.network)
