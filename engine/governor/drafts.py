@@ -231,7 +231,8 @@ class Drafts:
         is_lazy_chain &= not self.constraint  # which has read it
         stands = len(self.offers) == 1 or (self.is_governed and self._is_either_or)
         self._is_unread = is_lazy_chain and stands and not self._is_probing
-        if self._is_unread and self.round % TIMED_EVERY >= TIMED_ROUNDS:
+        is_timed = self.is_governed and self.round % TIMED_EVERY < TIMED_ROUNDS
+        if self._is_unread and not is_timed:
             self.neural_seconds = self.draft_cost(len(tree))
         elif tree.nodes:  # which waits for the device
             self.neural_seconds = stopwatch()
