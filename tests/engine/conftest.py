@@ -4,6 +4,7 @@ import pytest
 
 from engine.doctor.weights import write_head
 from engine.drafters.ranking_fit import RankingFit
+from engine.drafters.scorer import Ranker
 from engine.engine import Engine
 from tests import tiny
 
@@ -39,8 +40,8 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def fixed_ranking(monkeypatch):
-    """Drafters learn nothing from their rounds, so only a cache can change their guesses."""
-    monkeypatch.setattr(RankingFit, "after", lambda fit, *_: fit)
+    """Drafters rank as if they had learnt nothing, so only a cache can change their guesses."""
+    monkeypatch.setattr(Ranker, "_fit", lambda ranker, _: RankingFit.of(ranker._prior))
 
 
 @pytest.fixture

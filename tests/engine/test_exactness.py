@@ -54,7 +54,7 @@ def test_coupled_sampling_is_the_same_on_and_off(engine, tiny_llama, tiny_model,
 
 
 @pytest.mark.parametrize("rule", ["coupled", "rejection"])
-def test_a_perfect_draft_model_is_always_accepted_when_sampling(engine, tiny_llama, rule):
+def test_a_perfect_draft_model_is_always_accepted_when_sampling(home, engine, tiny_llama, rule):
     options = {"drafter": "draft", "drafter_model": tiny_llama, "budget": 4, **PENALTIES}
     got = reply(engine, PROMPT, temperature=0.9, seed=1, acceptance=rule, **options)
     assert got.accepted == got.drafted > 20

@@ -17,4 +17,6 @@ def test_a_part_that_is_not_read_is_named_on_standard_error(hunch, tiny_llama, t
     (path := tmp_path / "page.html").write_text("<p>Shown</p><p hidden>Not shown</p>")
     result = hunch("generate", "What?", "--attach", path, "-m", tiny_llama, "--max-tokens", 1)
     assert result.status == 0
-    assert any("page.html: " in line and "hidden" in line for line in result.err.splitlines())
+    assert any(
+        "page.html: " in line and "hidden" in line.lower() for line in result.err.splitlines()
+    )
