@@ -40,6 +40,7 @@ def faster_call(module: nn.Module) -> Hook | None:
 
 def forget_angles() -> None:
     _cos_sin.cache_clear()
+    _half_turn.cache_clear()
 
 
 def _shared_linear(module: nn.Module) -> Product | None:
